@@ -1,0 +1,70 @@
+"""Finds the die face near the work frame's origin, so that PBNet sees heights from the face."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import axes_about, fit_plane, rigid
+
+MAX_HEIGHT = 0.021  # m of the face above or below the origin
+MAX_SLOPE = 0.048  # 2.75 degrees
+REACH = 0.33  # m from the origin within which the face is sought
+BIN = 0.001
+SLOPE_STEP = 0.008
+MIN_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Face:
+    pose: Array  # (4, 4) in the work frame: z is the face's normal, the origin lies on it
+    roughness: float  # m, the spread of its points about the plane
+
+
+@njit(cache=True, nogil=True)
+def strongest_plane(points: Array, weights: Array) -> Array:
+    """Slopes and height of the near-level plane with the most weight within a bin or so."""
+    bins = int(2 * MAX_HEIGHT / BIN) + 1
+    best, plane = 0.0, np.zeros(3)
+    slopes = np.arange(-MAX_SLOPE, MAX_SLOPE + 1e-9, SLOPE_STEP)
+    for slope_x in slopes:
+        for slope_y in slopes:
+            votes = np.zeros(bins)
+            for i in range(len(points)):
+                height = points[i, 2] - slope_x * points[i, 0] - slope_y * points[i, 1]
+                if abs(height) < MAX_HEIGHT:
+                    votes[int((height + MAX_HEIGHT) / BIN)] += weights[i]
+            for k in range(1, bins - 1):
+                height = (k + 0.5) * BIN - MAX_HEIGHT
+                score = (votes[k] + 0.6 * (votes[k - 1] + votes[k + 1])) * (1 - 20 * abs(height))
+                if score > best:
+                    best, plane = score, np.array([slope_x, slope_y, height])
+    return plane
+
+
+def find_face(points: Array) -> Face | None:
+    """`points` (N, 3) are finite and in the work frame. None if no plane lies near the origin."""
+    radius = np.hypot(points[:, 0], points[:, 1])
+    near = points[(radius < REACH) & (abs(points[:, 2]) < MAX_HEIGHT + MAX_SLOPE * radius)]
+    if len(near) < MIN_POINTS:
+        return None
+    near = near.astype(float)
+    voters = near[:: len(near) // 1200 + 1]
+    # A flat floor or a wide flash can outnumber the face, but the face is what surrounds them.
+    spread = np.square(voters[:, :2] - voters[:, :2].mean(0)).sum(1)
+    slope_x, slope_y, height = strongest_plane(voters, np.minimum(spread, 0.15**2))
+    centre, normal = np.array([0, 0, height]), np.array([-slope_x, -slope_y, 1])
+    band = 1.5 * BIN
+    for _ in range(3):
+        residuals = abs((near - centre) @ normal)
+        inside = residuals < band
+        if inside.sum() < MIN_POINTS:
+            return None
+        centre, normal = fit_plane(near[inside])
+        roughness = 1.48 * float(np.median(residuals[inside]))
+        band = float(np.clip(3 * roughness, 0.0004, 0.002))
+    normal *= np.sign(normal[2])
+    if normal[2] < np.cos(1.5 * MAX_SLOPE):
+        return None
+    return Face(rigid(axes_about(normal), [0, 0, centre @ normal / normal[2]]), roughness)

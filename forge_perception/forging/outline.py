@@ -1,0 +1,45 @@
+"""Shapes as seen from above."""
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from forge_perception.arrays import Array
+
+ROUND = 0  # the symmetry order of a shape that no turn changes
+
+
+def oriented_box(xy: Array) -> tuple[Array, float, Array]:
+    """Centre, yaw and (length, width) of the box on the principal axes of evenly spread points.
+
+    The x axis points from the shape's bulkier end to its lighter one.
+    """
+    mean = xy.mean(0)
+    centred = xy - mean
+    along = np.linalg.eigh(centred.T @ centred)[1][:, 1]
+    if (centred @ along).max() < -(centred @ along).min():
+        along = -along
+    axes = np.array([along, [-along[1], along[0]]])
+    local = centred @ axes.T
+    low, high = local.min(0), local.max(0)
+    return mean + (low + high) / 2 @ axes, float(np.arctan2(along[1], along[0])), high - low
+
+
+def tightest_box(xy: Array) -> tuple[Array, float, Array]:
+    """Centre, yaw and (length, width) of the rectangle of least area, which gaps do not move."""
+    yaws = np.radians(np.arange(0, 180, 0.5))
+    corners = xy[ConvexHull(xy, qhull_options="QJ").vertices]
+    along = corners @ np.array([np.cos(yaws), np.sin(yaws)])
+    low, high = along.min(0), along.max(0)
+    sizes = high - low
+    best = int((sizes * np.roll(sizes, 180)).argmin())
+    both = sorted([best, (best + 180) % 360], key=lambda k: -sizes[k])
+    axes = np.column_stack([np.cos(yaws[both]), np.sin(yaws[both])])
+    return (low + high)[both] / 2 @ axes, float(yaws[both[0]]), sizes[both]
+
+
+def wrap(yaw: float, symmetry: int) -> float:
+    """The smallest turn that a shape of that symmetry cannot tell from `yaw`."""
+    if symmetry == ROUND:
+        return 0.0
+    period = 2 * np.pi / symmetry
+    return float((yaw + period / 2) % period - period / 2)

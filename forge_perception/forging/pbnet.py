@@ -1,0 +1,247 @@
+"""PBNet: a point branch and a bird's-eye-view (BEV) branch, fused per point.
+
+Equation numbers are the paper's. N counts points over all B frames of a batch.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from forge_perception.forging.architecture import PBNetArchitecture
+from forge_perception.models.file import Network
+from forge_perception.models.script import scripted
+
+
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def conv_norm_relu(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
+    return nn.Sequential(conv_norm(inputs, outputs, size, stride), nn.ReLU(inplace=True))
+
+
+def bilinear(maps: Tensor, cells: Tensor) -> Tensor:
+    """Read maps (B, C, H, W) at (row, column) positions (B, h, w, 2), zero outside: (B, C, h, w)."""
+    rows = (2 * cells[..., 0] + 1) / maps.size(2) - 1
+    columns = (2 * cells[..., 1] + 1) / maps.size(3) - 1
+    return functional.grid_sample(maps, torch.stack([columns, rows], -1), align_corners=False)
+
+
+class PointMLP(nn.Module):
+    """Points (N, 3) and their grid positions (N, 2) to features (N, C)."""
+
+    def __init__(self, width: int, height_scales: tuple[float, ...]) -> None:
+        super().__init__()
+        self.plain = not height_scales
+        self.gains: Tensor
+        self.register_buffer("gains", 1 / torch.tensor(height_scales), persistent=False)
+        inputs = 3 if self.plain else len(height_scales) + 2
+        self.layers = nn.Sequential(
+            nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, width), nn.ReLU()
+        )
+
+    def forward(self, points: Tensor, cells: Tensor) -> Tensor:
+        if not self.plain:
+            # One millimetre decides a label in a box 600 mm high, so height comes at several gains.
+            heights = functional.softsign(points[:, 2:] * self.gains)
+            points = torch.cat([2 * heights, 2 * (cells - cells.floor()) - 1], 1)
+        features: Tensor = self.layers(points)
+        return features
+
+
+class P2B(nn.Module):
+    """Point to BEV (1, 2): the maximum of each cell's features (N, C) as maps (B, C, G, G)."""
+
+    def __init__(self, grid: int) -> None:
+        super().__init__()
+        self.grid = grid
+
+    def forward(self, features: Tensor, cells: Tensor, frame: Tensor, frames: int) -> Tensor:
+        cell = cells.long().clamp(0, self.grid - 1)
+        index = (frame * self.grid + cell[:, 0]) * self.grid + cell[:, 1]
+        empty = features.new_zeros(frames * self.grid * self.grid, features.size(1))
+        pooled = empty.scatter_reduce(
+            0, index[:, None].expand_as(features), features, "amax", include_self=False
+        )
+        return pooled.view(frames, self.grid, self.grid, -1).permute(0, 3, 1, 2)
+
+
+class B2P(nn.Module):
+    """BEV to point (4): maps (B, C, G, G) read bilinearly at each point, as (N, C)."""
+
+    def forward(self, maps: Tensor, cells: Tensor, frame: Tensor) -> Tensor:
+        side = maps.size(2) + 1
+        padded = functional.pad(maps.permute(0, 2, 3, 1), [0, 0, 0, 1, 0, 1])
+        table = padded.reshape(-1, maps.size(1))
+        cell = cells.long().clamp(0, side - 2)
+        first = (frame * side + cell[:, 0]) * side + cell[:, 1]
+        corners = torch.stack([first, first + 1, first + side, first + side + 1], 1)
+        down, right = (cells - cell).unbind(1)
+        up, left = 1 - down, 1 - right
+        weights = torch.stack([up * left, up * right, down * left, down * right], 1)
+        return functional.embedding_bag(
+            corners, table, mode="sum", per_sample_weights=weights.to(table.dtype)
+        )
+
+
+class SEM(nn.Module):
+    """Star-based encoding module (Figure 4): (B, C, H, W) to the same shape."""
+
+    def __init__(self, width: int, kernel: int, expansion: int) -> None:
+        super().__init__()
+        self.gcb = conv_norm(width, width, kernel, groups=width)
+        self.cbr = conv_norm_relu(width, width * expansion, 1)
+        self.conv = nn.Conv2d(width, width * expansion, 1)
+        self.cb = conv_norm(width * expansion, width, 1)
+        self.gc = nn.Conv2d(width, width, kernel, padding=kernel // 2, groups=width)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        grouped = self.gcb(maps)
+        update: Tensor = self.gc(self.cb(self.cbr(grouped) * self.conv(grouped)))
+        return maps + update
+
+
+class DDM(nn.Module):
+    """Dual-branch downsampling module (Figure 5): (B, C, H, W) to (B, C', H/2, W/2)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.strided = conv_norm(inputs, outputs // 2, 3, stride=2)
+        self.pooled = nn.Sequential(conv_norm(inputs, outputs // 2, 1), nn.MaxPool2d(2))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.cat([self.strided(maps), self.pooled(maps)], 1).relu()
+
+
+class MFAM(nn.Module):
+    """Multi-level feature alignment module (5, 6).
+
+    High-level maps (B, Ci, H/2, W/2) and low-level maps (B, Cj, H, W) to (B, C, H, W).
+    Without `align` the two are added where they lie.
+    """
+
+    def __init__(self, high: int, low: int, outputs: int, align: bool) -> None:
+        super().__init__()
+        self.high = conv_norm_relu(high, outputs, 3)
+        self.low = conv_norm_relu(low, outputs, 3)
+        self.offsets = nn.Conv2d(2 * outputs, 4, 1) if align else None
+        if self.offsets is not None:
+            for parameter in self.offsets.parameters():
+                nn.init.zeros_(parameter)
+
+    def warp(self, maps: Tensor, offsets: Tensor) -> Tensor:
+        """U(F, offsets): offsets (B, 2, H, W) are in cells, rows first."""
+        rows = torch.arange(maps.size(2), device=maps.device)
+        columns = torch.arange(maps.size(3), device=maps.device)
+        cells = torch.stack(torch.meshgrid([rows, columns], indexing="ij"), -1)
+        return bilinear(maps, cells + offsets.permute(0, 2, 3, 1).float())
+
+    def forward(self, high: Tensor, low: Tensor) -> Tensor:
+        low = self.low(low)
+        high = functional.interpolate(self.high(high), low.shape[2:], mode="bilinear")
+        if self.offsets is None:
+            return high + low
+        offsets = self.offsets(torch.cat([high, low], 1))
+        aligned = self.warp(high, offsets[:, :2]) + self.warp(low, offsets[:, 2:])
+        return aligned.contiguous(memory_format=torch.channels_last)
+
+
+class WFFM(nn.Module):
+    """Weighted feature fusion module (7): two (N, C) to one. Without `weighted`, their mean."""
+
+    def __init__(self, width: int, weighted: bool) -> None:
+        super().__init__()
+        self.weight = nn.Linear(2 * width, width) if weighted else None
+
+    def forward(self, point: Tensor, bev: Tensor) -> Tensor:
+        if self.weight is None:
+            return (point + bev) / 2
+        return torch.lerp(point, bev, self.weight(torch.cat([point, bev], 1)).sigmoid())
+
+
+class BEVBranch(nn.Module):
+    """Four encoder stages and three decoder stages: (B, C, G, G) to the same size."""
+
+    def __init__(self, sizes: PBNetArchitecture) -> None:
+        super().__init__()
+        widths = sizes.widths
+        stages = []
+        for stage, (width, blocks) in enumerate(zip(widths[:4], sizes.blocks, strict=True)):
+            layers: list[nn.Module] = []
+            if stage:
+                before = widths[stage - 1]
+                layers += [DDM(before, width) if sizes.ddm else conv_norm_relu(before, width, 3, 2)]
+            layers += [
+                SEM(width, sizes.kernel, sizes.expansion)
+                if sizes.sem
+                else conv_norm_relu(width, width, 3)
+                for _ in range(blocks)
+            ]
+            stages.append(nn.Sequential(*layers))
+        self.encoder = nn.ModuleList(stages)
+        self.decoder = nn.ModuleList(
+            MFAM(widths[3 + step], widths[2 - step], widths[4 + step], sizes.mfam)
+            for step in range(3)
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for stage in self.encoder:
+            maps = stage(maps)
+            skips.append(maps)
+        for step, align in enumerate(self.decoder):
+            maps = align(maps, skips[2 - step])
+        return maps
+
+
+def resize(inputs: int, outputs: int) -> nn.Module:
+    return nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs)
+
+
+class PBNet(Network):
+    """Points (N, 3) in metres, levelled on the die face, to class scores (N, classes)."""
+
+    kind = "pbnet"
+    architecture_type = PBNetArchitecture
+    entry_points = ("classify",)
+
+    def __init__(self, sizes: PBNetArchitecture) -> None:
+        super().__init__()
+        self.architecture = sizes
+        width = sizes.point_width
+        self.grid = sizes.grid
+        self.extent: Tensor
+        self.register_buffer("extent", torch.tensor(sizes.workspace[:2]), persistent=False)
+        self.point_mlp = PointMLP(width, sizes.height_scales)
+        self.narrow = resize(width, sizes.widths[0])
+        self.p2b = P2B(sizes.grid)
+        self.bev = BEVBranch(sizes)
+        self.b2p = B2P()
+        self.widen = resize(sizes.widths[-1], width)
+        self.wffm = WFFM(width, sizes.wffm)
+        self.head = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, len(sizes.classes))
+        )
+
+    def cells(self, points: Tensor) -> Tensor:
+        """Grid positions (N, 2), equation 3."""
+        return ((points[:, :2] / self.extent + 0.5) * self.grid).clamp(0.0, self.grid - 1e-3)
+
+    def fuse(self, features: Tensor, maps: Tensor, cells: Tensor, frame: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.wffm(features, self.widen(self.b2p(maps, cells, frame))))
+        return scores
+
+    def forward(self, points: Tensor, frame: Tensor, frames: int = 1) -> tuple[Tensor, Tensor]:
+        """The scores, and the BEV maps for `classify`. `frame` (N,) is each point's frame."""
+        cells = self.cells(points)
+        features = self.point_mlp(points, cells)
+        maps = self.bev(self.p2b(self.narrow(features), cells, frame, frames))
+        return self.fuse(features, maps, cells, frame), maps
+
+    @scripted
+    def classify(self, points: Tensor, maps: Tensor) -> Tensor:
+        """Scores for further points of the one frame that gave `maps`."""
+        cells = self.cells(points)
+        frame = torch.zeros(points.size(0), dtype=torch.long, device=points.device)
+        return self.fuse(self.point_mlp(points, cells), maps, cells, frame)

@@ -1,0 +1,71 @@
+"""Points seen from above, on a grid: which cells they cover and which of them hang together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from forge_perception.arrays import Array
+
+EIGHT = np.ones((3, 3), bool)
+
+
+@dataclass(frozen=True)
+class Plan:
+    origin: Array  # (2,) of the first cell's centre
+    cell: float
+    shape: tuple[int, int]
+
+    @classmethod
+    def around(cls, points: Array, cell: float, margin: float) -> "Plan":
+        low = np.array([points[:, 0].min(), points[:, 1].min()], float) - margin
+        high = np.array([points[:, 0].max(), points[:, 1].max()], float) + margin
+        rows, columns = np.ceil((high - low) / cell).astype(int) + 1
+        return cls(low, cell, (int(rows), int(columns)))
+
+    def locate(self, points: Array) -> tuple[tuple[Array, Array], Array]:
+        """The cells of the points that lie on the plan, and which those points are."""
+        rows, columns = (np.rint((points[:, k] - self.origin[k]) / self.cell) for k in (0, 1))
+        on = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
+        return (rows[on].astype(int), columns[on].astype(int)), on
+
+    def cover(self, points: Array) -> Array:
+        covered = np.zeros(self.shape, bool)
+        covered[self.locate(points)[0]] = True
+        return covered
+
+    def clearance(self, points: Array) -> Array:
+        """Each cell's distance to the nearest covered one."""
+        covered = self.cover(points)
+        if not covered.any():
+            return np.full(self.shape, np.inf)
+        return np.asarray(ndimage.distance_transform_edt(~covered) * self.cell)
+
+    def places(self, cells: Array) -> Array:
+        """(K, 2) centres of the cells of a mask."""
+        return np.asarray(self.origin + np.argwhere(cells) * self.cell)
+
+    def read(self, values: Array, points: Array, outside: float) -> Array:
+        cells, on = self.locate(points)
+        found = np.full(len(points), outside, values.dtype)
+        found[on] = values[cells]
+        return found
+
+
+def clusters(points: Array, link: float) -> list[Array]:
+    """Rows of the groups of points that lie about `link` or less apart, the largest first."""
+    if not len(points):
+        return []
+    plan = Plan.around(points, link / 3, link)
+    groups, count = ndimage.label(ndimage.maximum_filter(plan.cover(points), 3))
+    member = groups[plan.locate(points)[0]]
+    order = np.argsort(member, kind="stable")
+    split = np.split(order, np.cumsum(np.bincount(member, minlength=count + 1))[1:-1])
+    return sorted(split, key=len, reverse=True)
+
+
+def pitch_of(points: Array) -> float:
+    """The typical distance between the points of a surface."""
+    cell = 0.03
+    keys = np.floor(points[:, 0] / cell + 64).astype(int) * 128 + np.floor(points[:, 1] / cell + 64).astype(int)
+    return float(cell / np.sqrt(np.median(np.bincount(keys)[keys])))

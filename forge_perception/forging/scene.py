@@ -1,0 +1,156 @@
+"""From labelled points to a state that a robot can act on. Whatever is in doubt is `unknown`."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from forge_perception.arrays import Array
+from forge_perception.forging import sight
+from forge_perception.forging.architecture import Label
+from forge_perception.forging.bodies import Body, Seat, cavity_body, fit_billet, plain_body, seated_body
+from forge_perception.forging.die import Die
+from forge_perception.forging.face import Face
+from forge_perception.forging.outline import ROUND, oriented_box, wrap
+from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.forging.settings import SegmenterSettings
+
+STATES = ("empty", "seated", "misplaced", "unknown")
+CALIBRATE = "run `forge-perception calibrate die` on a frame of the empty die"
+MIN_AREA = 3e-4  # m2 of a workpiece or cavity; less is scale, or a stray label
+MIN_POINTS = 6
+MIN_CONFIDENCE = 0.75
+MAX_PITCH = 0.016  # m
+MIN_SEEN = 0.6  # share of the seat that must have points for a workpiece to be called seated
+MAX_DRIFT = (0.004, np.radians(0.8))  # of the face since calibration
+
+
+@dataclass(frozen=True)
+class Scene:
+    state: str
+    reason: str
+    workpieces: list[Body] = field(default_factory=list)  # the largest first
+    cavities: list[Body] = field(default_factory=list)
+
+
+def unknown(reason: str) -> Scene:
+    return Scene("unknown", reason)
+
+
+def unfamiliar(points: Array, face: Face, die: Die | None, pitch: float) -> str:
+    """How the frame differs from any that the answer could be trusted on, or nothing."""
+    high, low = np.mean(points[:, 2] > 0.02), np.mean(points[:, 2] < -0.02)
+    if high > 0.25 and high > 4 * low:
+        return f"most of the scene lies above the die face: is the frame upside down? If so, {CALIBRATE}"
+    if pitch > MAX_PITCH:
+        return f"the points on the die are {pitch * 1e3:.0f} mm apart: most are missing"
+    if face.roughness > 0.0012:
+        return f"the surface at the origin is too rough for a die face; {CALIBRATE}"
+    drift, lean = abs(face.pose[2, 3]), np.arccos(face.pose[2, 2])
+    if die and (drift > MAX_DRIFT[0] or lean > MAX_DRIFT[1]):
+        moved = f"{drift * 1e3:.1f} mm and {np.degrees(lean):.1f} degrees"
+        return f"the die face is {moved} from where it was calibrated; {CALIBRATE}"
+    return ""
+
+
+def objects(points: Array, labels: Array, label: int, link: float, pitch: float) -> list[Array]:
+    rows = np.flatnonzero(labels == label)
+    groups = clusters(points[rows], link)
+    return [rows[group] for group in groups if len(group) >= max(MIN_POINTS, MIN_AREA / pitch**2)]
+
+
+def seat_by_sight(piece: Array, cavities: list[Array], pitch: float) -> Seat | None:
+    """Against the cavity that shows in this frame. None if that cannot place the workpiece."""
+    if not cavities:
+        return None
+    plan = Plan.around(piece, 0.004, 0.03)
+    clearance = plan.clearance(piece)
+    beside = [each for each in cavities if plan.read(clearance, each, np.inf).min() < 0.012 + pitch]
+    billet = fit_billet(piece, piece[:0], pitch)
+    tilt = float(np.arctan(np.hypot(*billet.slope)))
+    if not beside:
+        if np.percentile(piece[:, 2], 2) < 0.008 and piece[:, 2].min() > -0.02:
+            return None  # it may fill another impression
+        offsets = [np.linalg.norm(oriented_box(each[:, :2])[0] - billet.centre) for each in cavities]
+        return Seat(float(min(offsets)), 0.0, tilt)
+    cavity = np.concatenate(beside)
+    centre, yaw, size = oriented_box(cavity[:, :2])
+    arms = (cavity[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
+    own = (piece[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
+    sides = [lambda z: z.real, lambda z: -z.real, lambda z: z.imag, lambda z: -z.imag]
+    overhang = np.array([side(arms).max() - side(own).max() for side in sides])
+    if overhang.min() > 0 and len(cavity) > 0.5 * len(piece):  # it shows all round the workpiece
+        turned = wrap(billet.yaw - yaw, billet.symmetry if size[0] > 1.2 * size[1] else ROUND)
+        return Seat(float(np.linalg.norm(centre - billet.centre)), turned, tilt)
+    if overhang.max() > 0.012 and len(cavity) > 0.15 * len(piece):
+        both = oriented_box(np.concatenate([cavity, piece])[:, :2])[0]
+        offset = float(np.linalg.norm(both - billet.centre))
+        return Seat(offset, 0.0, 0.0, f"it hides part of the cavity; {CALIBRATE}")
+    return None
+
+
+def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[str, str]:
+    seats = [body.seat for body in workpieces if body.seat]
+    limit = np.radians(settings.seat_angle_deg)
+
+    def figures(seat: Seat) -> str:
+        angles = f"yaw {np.degrees(seat.yaw):.1f} and tilt {np.degrees(seat.tilt):.1f} degrees"
+        return f"offset {seat.offset * 1e3:.1f} mm, {angles}"
+
+    for seat in seats:
+        if seat.offset > settings.seat_offset or max(abs(seat.yaw), seat.tilt) > limit:
+            return "misplaced", f"out of its seat: {figures(seat)}"
+    if len(seats) < len(workpieces):
+        return "unknown", f"the workpiece hides the cavity that it belongs in; {CALIBRATE}"
+    for seat in seats:
+        if seat.doubt:
+            return "unknown", f"the workpiece may be seated, but {seat.doubt}"
+    return "seated", figures(seats[0])
+
+
+def judge(
+    points: Array, labels: Array, confidence: Array, face: Face, die: Die | None, settings: SegmenterSettings
+) -> Scene:
+    """`points` are evenly spread and in the face's frame; the bodies come out in the work frame."""
+    pitch = pitch_of(points[abs(points[:, 2]) < 0.002])
+    if reason := unfamiliar(points, face, die, pitch):
+        return unknown(reason)
+    pieces = objects(points, labels, Label.FORGING, 0.02 + 1.5 * pitch, pitch)
+    pieces = [rows for rows in pieces if len(rows) > 0.15 * len(pieces[0])]
+    hollows = objects(points, labels, Label.CAVITY, 0.006 + 2 * pitch, pitch)
+    if (pieces or hollows) and (sure := confidence[(pieces or hollows)[0]].mean()) < MIN_CONFIDENCE:
+        return unknown(f"the network is only {sure:.0%} sure of its labels: the scene is unlike its training")
+    in_sight = [points[rows] for rows in hollows]
+    if die:
+        cavities = [cavity_body(each) for each in die.impressions]
+    else:
+        cavities = [plain_body(points[rows], float(confidence[rows].mean()), True) for rows in hollows]
+
+    ground = points[(labels != Label.FORGING) & (points[:, 2] < 0.002)]
+    workpieces = []
+    for rows in pieces:
+        piece, sure = points[rows], float(confidence[rows].mean())
+        if die:
+            body = seated_body(piece, ground, die.impressions, pitch, sure)
+        else:
+            body = replace(plain_body(piece, sure), seat=seat_by_sight(piece, in_sight, pitch))
+        workpieces.append(body)
+
+    if workpieces:
+        state, reason = judge_seats(workpieces, settings)
+        if state == "seated" and die:
+            seen = min(sight.share_seen(points, each.places[::9], pitch) for each in die.impressions)
+            if seen < MIN_SEEN:
+                return unknown(f"only {seen:.0%} of the seat has points: glare may hide the workpiece")
+    elif die:
+        reason = sight.hidden_when_calibrated(die, points, points[labels == Label.CAVITY], pitch)
+        state = "unknown" if reason else "empty"
+    elif hollows:
+        main = [each for each in in_sight if len(each) > 0.15 * len(in_sight[0])]
+        reason = sight.hidden_when_uncalibrated(points, main, pitch)
+        state = "unknown" if reason else "empty"
+    else:
+        state, reason = "unknown", f"neither a cavity nor a workpiece is in sight; {CALIBRATE}"
+    if state == "unknown":
+        return unknown(reason)
+    placed = ([replace(b, pose=face.pose @ b.pose) for b in group] for group in (workpieces, cavities))
+    return Scene(state, reason or "no workpiece, and the cavity's floor is in sight", *placed)

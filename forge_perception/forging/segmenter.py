@@ -1,0 +1,123 @@
+"""The forging pipeline that the node, the CLI and Python users share."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.points import as_points
+from forge_perception.cloud.transforms import from_pose, rigid
+from forge_perception.forging.architecture import CLASSES, Label
+from forge_perception.forging.bodies import Body
+from forge_perception.forging.dense import DOUBT, SURE, spread_labels
+from forge_perception.forging.die import read_die
+from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.scene import CALIBRATE, Scene, judge, unknown
+from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.view import View, look
+from forge_perception.models.file import load_model
+from forge_perception.models.script import choose_device, freeze, inference
+from forge_perception.stopwatch import Stopwatch
+
+MIN_POINTS = 500  # in the workspace
+CHUNK = 8192  # points through the head at once, so that its features stay in a CPU's cache
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    labels: Array  # (N,) uint8, one per input point
+    state: str
+    reason: str
+    workpieces: list[Body]  # in the work frame, the largest first; none when the state is unknown
+    cavities: list[Body]
+    sensor_pose: Array  # (4, 4) that took the input to the work frame
+    times: dict[str, float]  # s per stage
+
+
+def nothing_inside(points: Array, inside: int) -> str:
+    some = points[:: len(points) // 2000 + 1]
+    some = some[np.isfinite(some).all(1)]
+    size = float(np.ptp(np.percentile(some, [5, 95], axis=0), axis=0).max()) if len(some) else 1.0
+    if size > 50:
+        return f"the cloud is {size:.0f} m across: its unit is probably mm, not m"
+    if size < 0.01 and len(some) > 100:
+        return f"the cloud is {size * 1e3:.1f} mm across: its unit is probably m, not mm"
+    if inside < MIN_POINTS:
+        return f"only {inside} of {len(points):,} points lie in the workspace; {CALIBRATE}"
+    return f"no die face lies at the work frame's origin; {CALIBRATE}"
+
+
+class Segmenter:
+    """Labels clouds of a die-forging scene. Keywords override fields of `SegmenterSettings`."""
+
+    def __init__(self, settings: SegmenterSettings | None = None, **overrides: Any) -> None:
+        self.settings = replace(settings or SegmenterSettings(), **overrides)
+        self.device = choose_device(self.settings)
+        self.model = load_model(PBNet, self.settings.model)
+        self.die = read_die(Path(self.settings.die).expanduser()) if self.settings.die else None
+        self.classes: tuple[str, ...] = self.model.network.architecture.classes
+        self.extent = np.array(self.model.network.architecture.workspace)
+        self.workspace = np.array([-self.extent / 2, self.extent / 2])
+        if self.settings.workspace:
+            self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
+        self.network = freeze(self.model.network, self.device)
+        self.label(look(as_points(np.full((MIN_POINTS, 3), 0.01, np.float32)), rigid(), self.extent))
+
+    def label(self, view: View, exhaustive: bool = False) -> tuple[Array, Array]:
+        """The labels of the view's points, and PBNet's confidence in those of its sample.
+
+        Only doubtful points of a dense cloud go through the head, unless `exhaustive`.
+        """
+        with inference():
+            sample = torch.from_numpy(view.points[view.sample]).to(self.device)
+            scores, maps = self.network(sample, torch.zeros_like(sample[:, 0], dtype=torch.long))
+            best = scores.T.contiguous().softmax(0).max(0)
+            confidence, sampled = best.values.cpu().numpy(), best.indices.byte().cpu().numpy()
+            if len(view.sample) == len(view.points):
+                labels = np.empty_like(sampled)
+                labels[view.sample] = sampled
+                return labels, confidence
+            sure = confidence > (1 if exhaustive else SURE)
+            labels = spread_labels(view.points, view.sample, sampled, sure, self.extent)
+            doubtful = np.flatnonzero(labels == DOUBT)
+            if len(doubtful):
+                points = torch.from_numpy(view.points.take(doubtful, 0)).to(self.device)
+                chunks = points.split(CHUNK if self.device.type == "cpu" else 64 * CHUNK)
+                scores = torch.cat([self.network.classify(chunk, maps) for chunk in chunks])
+                labels[doubtful] = scores.argmax(1).byte().cpu().numpy()
+        labels[view.sample] = sampled
+        return labels, confidence
+
+    def segment(self, points: ArrayLike, sensor_pose: Array | None = None) -> Segmentation:
+        """`points` (N, 3) are in metres, in the work frame or in that of the sensor.
+
+        `sensor_pose` (4, 4) stands in for the setting of that name.
+        """
+        watch = Stopwatch()
+        cloud = as_points(points)
+        if sensor_pose is None:
+            sensor_pose = from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else rigid()
+        view = look(cloud, sensor_pose, self.extent, self.workspace)
+        labels = np.full(len(cloud), Label.INVALID, np.uint8)
+        watch.lap("prepare")
+        scene: Scene | None = None
+        if len(view.points):
+            inside, confidence = self.label(view)
+            labels[view.index] = inside
+            watch.lap("network")
+            if self.classes != CLASSES:
+                scene = unknown(f"the model's classes are {', '.join(self.classes)}: it gives labels only")
+            elif sensor_pose[2, 3] < -0.1 and sensor_pose[2, 2] > 0.5:
+                scene = unknown(f"the camera's pose has it look up from under the die; {CALIBRATE}")
+            elif view.face and len(view.sample) >= MIN_POINTS:
+                sample = view.points[view.sample], inside[view.sample], confidence
+                scene = judge(*sample, view.face, self.die, self.settings)
+        scene = scene or unknown(nothing_inside(cloud, len(view.points)))
+        watch.lap("scene")
+        return Segmentation(
+            labels, scene.state, scene.reason, scene.workpieces, scene.cavities, sensor_pose, watch.laps
+        )

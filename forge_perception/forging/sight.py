@@ -1,0 +1,62 @@
+"""What the camera should have seen and did not. Glare can erase a hot billet whole."""
+
+import numpy as np
+from scipy import ndimage
+
+from forge_perception.arrays import Array
+from forge_perception.forging.die import SIGHT_CELL, Die
+from forge_perception.forging.plan import Plan
+
+FLOOR_SHARE = 0.85  # of a calibrated impression's floor that must be in sight
+PATCH_SHARE = 0.2  # of an impression's area: a blank patch this large could be a workpiece
+
+
+def blank(plan: Plan, points: Array, pitch: float) -> Array:
+    """The cells of every gap that is wider than the points' own spacing explains."""
+    reach = max(0.85 * pitch, plan.cell)
+    core = plan.clearance(points) > reach
+    return np.asarray(ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / plan.cell))))
+
+
+def largest_patch(cells: Array) -> float:
+    patches = ndimage.label(cells)[0]
+    return float(np.bincount(patches[cells], minlength=1).max() * SIGHT_CELL**2)
+
+
+def patch_reason(patch: float, cavity_area: float) -> str:
+    if patch < PATCH_SHARE * cavity_area:
+        return ""
+    return f"a blank patch of {patch * 1e4:.0f} cm2 could be a workpiece lost in glare"
+
+
+def hidden_when_calibrated(die: Die, points: Array, cavity: Array, pitch: float) -> str:
+    """Why the die cannot be called empty, or nothing."""
+    for impression in die.impressions:
+        floor = impression.places[::5]
+        floor = floor[die.plan.read(die.sight, floor, False)]
+        plan = Plan.around(impression.places, SIGHT_CELL / 2, pitch)
+        seen = plan.read(plan.clearance(cavity), floor, np.inf) <= 1.2 * pitch
+        if not len(floor) or seen.mean() < FLOOR_SHARE:
+            return f"only {seen.sum() / max(len(floor), 1):.0%} of the cavity's floor is in sight"
+    patch = largest_patch(blank(die.plan, points, pitch) & die.sight)
+    return patch_reason(patch, min(each.area for each in die.impressions))
+
+
+def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float) -> str:
+    """The same, where a shadow in the cavity cannot be told from glare and so counts against it."""
+    ground = points[(points[:, 2] < 0.002) & (points[:, 2] > -0.008)]
+    cavity = np.concatenate(cavities)
+    plan = Plan.around(np.concatenate([ground, cavity]), SIGHT_CELL, 0.02)
+    unseen = blank(plan, points, pitch)
+    covered = blank(plan, np.concatenate([ground, cavity]), pitch)
+    impressions = plan.clearance(cavity) <= 1.5 * pitch
+    patches = ndimage.label(covered)[0]
+    touching = np.isin(patches, patches[covered & impressions])
+    suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (touching & (plan.clearance(cavity) < 0.04))
+    return patch_reason(largest_patch(suspect), min(map(len, cavities)) * pitch**2)
+
+
+def share_seen(points: Array, outline: Array, pitch: float) -> float:
+    """How much of an outline, given by places (K, 2) that fill it, has points."""
+    plan = Plan.around(outline, SIGHT_CELL, pitch)
+    return float((plan.read(plan.clearance(points), outline, np.inf) <= 1.2 * pitch).mean())

@@ -1,0 +1,140 @@
+"""The hole pipeline that the node, the CLI and Python users share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.points import as_points
+from forge_perception.cloud.transforms import unit
+from forge_perception.errors import CloudError
+from forge_perception.holes.candidates import distinct
+from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.holes.graph import FEATURES, describe, draw_points, stack
+from forge_perception.holes.measure import Hole, measure, sector_probability
+from forge_perception.holes.nominals import Nominal, read_nominals
+from forge_perception.holes.regions import find_regions
+from forge_perception.holes.rim import Edge, Region, find_edge
+from forge_perception.holes.sampling import Sampling, survey
+from forge_perception.holes.settings import InspectorSettings
+from forge_perception.holes.tolerances import Check, datum_rows, judge_part
+from forge_perception.models.file import load_model
+from forge_perception.models.script import choose_device, freeze, inference
+from forge_perception.stopwatch import Stopwatch
+
+BATCH = 8  # regions through the network at once
+GAPS = (0.00001, 0.0016)  # m between points, outside which a scan is not one to measure holes in
+RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
+
+
+@dataclass(frozen=True)
+class Inspection:
+    holes: list[Hole]  # by x, then y
+    verdict: str  # pass, fail or undecided; `measured` without nominals
+    reason: str
+    checks: list[Check]  # one per nominal hole
+    part_pose: Array | None
+    boundary: Array  # rows of the input that are a hole's boundary
+    gap: float  # m, the widest gap between the scan's points
+    settings: InspectorSettings
+    model_sha256: str
+    times: dict[str, float]  # s per stage
+
+    @property
+    def extra(self) -> list[int]:
+        """The holes that no nominal accounts for."""
+        matched = {check.hole for check in self.checks}
+        return [k for k in range(len(self.holes)) if self.checks and k not in matched]
+
+
+def nominals_of(settings: InspectorSettings) -> list[Nominal]:
+    if not settings.nominals:
+        return []
+    path = Path(settings.nominals).expanduser()
+    nominals = read_nominals(path, settings.diameter_tolerance, settings.position_tolerance)
+    datum_rows(nominals, settings.datums)
+    return nominals
+
+
+def check_gap(gap: float) -> None:
+    apart = f"the scan's points are about {gap / 1.3 * 1e3:.3g} mm apart"
+    if gap < GAPS[0]:
+        raise CloudError(f"{apart}: its unit is probably m, not mm")
+    if gap > GAPS[1]:
+        cause = "its unit is probably mm, not m" if gap > 0.02 else "that is too coarse to measure holes"
+        raise CloudError(f"{apart}: {cause}")
+
+
+class HoleInspector:
+    """Finds and measures round holes. Keywords override fields of `InspectorSettings`."""
+
+    def __init__(self, settings: InspectorSettings | None = None, **overrides: Any) -> None:
+        self.settings = replace(settings or InspectorSettings(), **overrides)
+        nominals_of(self.settings)  # a bad file should fail now, and not after the first scan
+        self.device = choose_device(self.settings)
+        self.model = load_model(CHBSNet, self.settings.model)
+        self.sizes = self.model.network.architecture
+        self.network = freeze(self.model.network, self.device)
+        self.probabilities([np.zeros((self.sizes.points, FEATURES), np.float32)])
+
+    def probabilities(self, regions: list[Array]) -> Array:
+        """(B, N): for the features of B regions, each point's probability of being boundary."""
+        with inference():
+            scores = self.network(*stack(regions, self.sizes, self.device))
+            return np.asarray((scores[..., 1] - scores[..., 0]).sigmoid().cpu())
+
+    def judged_regions(
+        self, points: Array, sampling: Sampling, settings: InspectorSettings, watch: Stopwatch
+    ) -> Iterator[tuple[Region, Edge, Array, Array]]:
+        """Each proposed region with its edge, the rows that CHBS-Net saw, and what it made of them."""
+        regions = find_regions(points, sampling, settings.min_diameter / 2, settings.max_diameter / 2)
+        while batch := list(islice(regions, BATCH)):
+            edges = [find_edge(region) for region in batch]
+            rows = [draw_points(region, self.sizes.points) for region in batch]
+            watch.lap("search")
+            judged = self.probabilities(list(map(describe, batch, edges, rows)))
+            watch.lap("network")
+            yield from zip(batch, edges, rows, judged, strict=True)
+            watch.lap("fit")
+
+    def inspect(
+        self,
+        points: ArrayLike,
+        *,
+        toward: ArrayLike | None = None,
+        passes: Sequence[int] = (),
+        **overrides: Any,
+    ) -> Inspection:
+        """`points` (N, 3) are in metres, in any pose and order.
+
+        `toward` (K, 3) are the directions in which the sensor stood, and `passes` how many of the
+        points each pass gave. Keywords override settings, such as `serial`, for this scan alone.
+        """
+        watch = Stopwatch()
+        settings = replace(self.settings, **overrides)
+        nominals = nominals_of(settings)
+        cloud = as_points(points)
+        sides = unit(np.reshape(settings.toward_sensor if toward is None else toward, (-1, 3)).astype(float))
+        sampling = survey(cloud, sides)
+        check_gap(sampling.gap)
+        low, high = settings.min_diameter * (1 - RANGE_SLACK), settings.max_diameter * (1 + RANGE_SLACK / 4)
+        found: list[tuple[Hole, Array]] = []
+        for region, edge, rows, probability in self.judged_regions(cloud, sampling, settings, watch):
+            sectors = sector_probability(region, edge, rows, probability)
+            measured = measure(region, edge, sectors, settings, np.cumsum(passes))
+            if measured and low <= measured[0].diameter <= high:
+                found.append(measured)
+        merits = np.reshape([[*hole.center, hole.radius, hole.coverage] for hole, _ in found], (-1, 5))
+        found = sorted((found[k] for k in distinct(merits)), key=lambda each: tuple(each[0].center.round(3)))
+        holes = [hole for hole, _ in found]
+        boundary = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in found)])
+        part = judge_part(holes, nominals, cloud, sampling.gap, settings)
+        watch.lap("verdict")
+        return Inspection(
+            holes, part.verdict, part.reason, part.checks, part.pose, boundary, sampling.gap, settings, self.model.sha256, watch.laps
+        )

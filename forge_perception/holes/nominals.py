@@ -1,0 +1,165 @@
+"""Nominal holes, from a CSV or YAML file. Lengths there are millimetres unless it says otherwise."""
+
+import csv
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from forge_perception.arrays import Array
+from forge_perception.cloud import tables
+from forge_perception.cloud.tables import LENGTH_UNITS, Column
+from forge_perception.errors import SettingsError
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2_000_000
+MAX_HOLES = 2000
+NAMES = {
+    "name": ("name", "id", "hole", "hole name", "hole id", "label", "feature", "tag"),
+    **{axis: (axis, f"center {axis}", f"centre {axis}", f"nominal {axis}", f"{axis} nominal") for axis in "xyz"},
+    **{f"n{axis}": (f"n{axis}", f"normal {axis}", ijk) for axis, ijk in zip("xyz", "ijk", strict=True)},
+    "diameter": ("diameter", "dia", "d", "ø", "⌀", "nominal diameter"),
+    "tolerance": ("tolerance", "tol", "diameter tolerance", "diameter tol", "dia tol"),
+    "upper": ("upper", "upper tolerance", "upper tol", "tol plus", "tol+", "+tol", "plus"),
+    "lower": ("lower", "lower tolerance", "lower tol", "tol minus", "tol-", "-tol", "minus"),
+    "position": ("position", "position tolerance", "position tol", "pos tol", "true position"),
+    "mmc": ("mmc",),
+}
+FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x", "m", "mmc"), True) | dict.fromkeys(
+    ("", "no", "n", "false", "0", "-", "rfs"), False
+)
+Row = tuple[str, list[Column], list[str]]  # where it stands, the headings, the cells
+
+
+@dataclass(frozen=True)
+class Nominal:
+    name: str
+    center: Array  # (3,) m, in the part's frame
+    normal: Array  # toward the side that is scanned
+    diameter: float
+    smallest: float
+    largest: float
+    position: float  # the diameter of the zone that its axis must lie in
+    mmc: bool  # the zone grows by what the hole has over `smallest`
+
+
+def key_of(column: Column) -> str | None:
+    compact = column.name.replace(" ", "")
+    return next((key for key, names in NAMES.items() if compact in (n.replace(" ", "") for n in names)), None)
+
+
+def csv_rows(path: Path) -> list[Row]:
+    lines = tables.read_text(path).splitlines()
+    for first, line in enumerate(lines[: tables.PREAMBLE], 1):
+        for delimiter in tables.DELIMITERS:
+            columns = tables.columns_of(line, delimiter)
+            if {"x", "y", "diameter"} <= set(map(key_of, columns)):
+                rows = [
+                    (f"{path}, line {number}", columns, tables.split(text, delimiter))
+                    for number, text in enumerate(lines[first:], first + 1)
+                    if not tables.is_blank(text) and text != line
+                ]
+                # "#1" is a usual name for a hole, so only a line with no figures is a comment.
+                return [
+                    row
+                    for row in rows
+                    if not tables.is_comment(row[2][0])
+                    or (re.fullmatch(r"#\d+", row[2][0]) and len(row[2]) >= len(columns))
+                ]
+    raise SettingsError(f"{path}: no line names the columns x, y and diameter")
+
+
+def yaml_rows(path: Path) -> list[Row]:
+    try:
+        content = yaml.load(tables.read_text(path), yaml.BaseLoader)  # text stays text: 010, no
+    except yaml.YAMLError as error:
+        raise SettingsError(f"{path}: {error}") from error
+    top = {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {"holes": content}
+    if top.get("format_version", "1") != str(FORMAT_VERSION):
+        raise SettingsError(f"{path}: has format {top['format_version']}, not {FORMAT_VERSION}")
+    holes, unit = top.get("holes"), str(top.get("unit", top.get("units", "mm"))).lower()
+    if unit not in LENGTH_UNITS:
+        raise SettingsError(f"{path}: unit must be one of {', '.join(LENGTH_UNITS)}, not {unit!r}")
+    if not isinstance(holes, list) or not all(isinstance(hole, dict) for hole in holes):
+        raise SettingsError(f"{path}: needs `holes`, a list with x, y and diameter for each")
+    rows = []
+    for number, hole in enumerate(holes, 1):
+        columns = [Column(column.name, column.unit or unit) for column in map(Column.of, hole)]
+        cells = [value.strip() if isinstance(value, str) else "..." for value in hole.values()]
+        rows.append((f"{path}, hole {number}", columns, cells))
+    return rows
+
+
+def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nominal:
+    where, columns, cells = row
+    if any(cells[len(columns) :]):
+        raise SettingsError(f"{where}: has more cells than the header; is a comma both decimal and separator?")
+    given: dict[str, tuple[str, str | None]] = {}
+    for column, cell in zip(columns, cells, strict=False):
+        if (key := key_of(column)) in given:
+            raise SettingsError(f"{where}: two columns give {key}")
+        if key and cell:
+            given[key] = cell, column.unit
+    usual = next((c.unit for c in columns if c.unit and key_of(c) in ("x", "diameter")), "mm")
+    listed = set(map(key_of, columns))
+
+    def length(key: str, default: float | None = None) -> float:
+        if key not in given:
+            if default is None:
+                raise SettingsError(f"{where}: {key} is missing")
+            return default
+        cell, unit = given[key]
+        text, suffix = re.fullmatch(r"(?s)(?:[±øØ⌀]|\+/?-)?\s*(.*?)\s*(mm)?", cell).groups()  # type: ignore[union-attr]
+        if not tables.is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
+            raise SettingsError(f"{where}: {key} must be a number, not {cell!r}")
+        return value * LENGTH_UNITS[suffix or unit or usual]
+
+    diameter = length("diameter")
+    if not 0.001 <= diameter <= 0.5:
+        raise SettingsError(
+            f"{where}: a diameter of {diameter * 1e3:g} mm cannot be right; for another unit than "
+            "millimetres, head the columns `x (m)`, `diameter (m)` and so on"
+        )
+    if "upper" in given or "lower" in given:
+        upper, lower = length("upper"), length("lower")
+        # In a column called "minus", 0.1 means -0.1. Elsewhere the sign counts, as in ISO 286.
+        heading = next(column.name for column in columns if key_of(column) == "lower")
+        lower = -abs(lower) if "-" in heading or "minus" in heading else lower
+        if lower > 0 and not given["lower"][0].startswith("+"):
+            raise SettingsError(f"{where}: lower is {given['lower'][0]!r}; give it a sign, + or -")
+    else:
+        upper = length("tolerance", tolerance or None)
+        lower = -upper
+    zone = length("position", position or None)
+    if not (lower < upper and max(-lower, upper) < diameter / 2 and zone >= 0):
+        raise SettingsError(f"{where}: tolerances are deviations from the diameter, and leave no range here")
+    name, flag = given.get("name", (str(number),))[0], given.get("mmc", ("",))[0].lower()
+    if flag not in FLAGS:
+        raise SettingsError(f"{where}: mmc must be yes or no, not {flag!r}")
+    if "\ufffd" in name:
+        raise SettingsError(f"{where}: the name {name!r} is not UTF-8; save the file as CSV UTF-8")
+    normal = np.array([length(key, 0.0) for key in ("nx", "ny", "nz")])
+    normal = normal / np.linalg.norm(normal) if normal.any() else np.eye(3)[2]
+    center = np.array([length("x"), length("y"), length("z", None if "z" in listed else 0.0)])
+    return Nominal(name, center, normal, diameter, diameter + lower, diameter + upper, zone, FLAGS[flag])
+
+
+def read_nominals(path: Path, tolerance: float = 0.0, position: float = 0.0) -> list[Nominal]:
+    """`tolerance` and `position`, in metres, serve the holes for which the file gives none."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise SettingsError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes for nominals")
+        rows = yaml_rows(path) if path.suffix.lower() in (".yaml", ".yml") else csv_rows(path)
+    except (OSError, csv.Error) as error:
+        raise SettingsError(f"{path}: cannot be read ({error})") from error
+    if not 0 < len(rows) <= MAX_HOLES:
+        raise SettingsError(f"{path}: lists {len(rows)} holes, and 1 to {MAX_HOLES} are accepted")
+    nominals: dict[str, Nominal] = {}
+    for number, row in enumerate(rows, 1):
+        nominal = parse_row(row, number, tolerance, position)
+        if nominals.setdefault(nominal.name, nominal) is not nominal:
+            raise SettingsError(f"{row[0]}: an earlier hole is also called {nominal.name!r}")
+    return list(nominals.values())

@@ -1,0 +1,104 @@
+"""How a scan samples its surfaces: how finely, and which ways they face."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.spatial import cKDTree
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import unit
+from forge_perception.errors import CloudError
+
+NEIGHBOURS = 80
+PATCHES = 250
+VIEW_CONE = np.cos(np.radians(32))  # a face this near a view's direction is searched from it
+MAX_VIEWS = 5
+
+
+@dataclass(frozen=True)
+class Sampling:
+    gap: float  # m, the widest empty circle between a surface's points: 1.3 pitches on a grid
+    views: list[Array]  # unit vectors from the part's faces toward the sensor's side
+    bulk: Array  # (K, 3) points that span the scan, without its strays
+
+
+@njit(cache=True, nogil=True, inline="always")
+def scramble(x: float, y: float, z: float) -> float:
+    """A repeatable number in [0, 1) from three whole numbers, so that no choice rests on order."""
+    key = np.int64(x) * 73856093 ^ np.int64(y) * 19349663 ^ np.int64(z) * 83492791
+    key = (key ^ (key >> 29)) * 6364136223846793005
+    key = (key ^ (key >> 32)) * 1442695040888963407
+    return float((key >> 20) & 0xFFFFFFFF) / 2**32
+
+
+@njit(cache=True, nogil=True)
+def draw_voxels(points: Array, size: float, share: float) -> Array:
+    """Every finite point of a pseudo-random `share` of all cubes of that size."""
+    kept = np.empty(len(points), np.int32)
+    count = 0
+    for i in range(len(points)):
+        x, y, z = points[i, 0] / size, points[i, 1] / size, points[i, 2] / size
+        if abs(x) + abs(y) + abs(z) < 1e15 and scramble(np.floor(x), np.floor(y), np.floor(z)) < share:
+            kept[count] = i
+            count += 1
+    return points[kept[:count]].astype(np.float64)
+
+
+def neighbourhoods(points: Array, bulk: Array) -> Array:
+    """(P, NEIGHBOURS, 3) about centres spread evenly by area, however dense some places are."""
+    sides = np.sort(np.subtract(*np.percentile(bulk, [95, 5], axis=0)))
+    voxel = max(14 * float(np.sqrt(sides[1] * sides[2] / len(points))), 1e-6)
+    share = PATCHES * 14**2 / len(points)
+    while True:
+        drawn = draw_voxels(points, voxel, share)
+        drawn = drawn[np.lexsort(drawn.T)]
+        cubes = np.floor(drawn / voxel).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
+        _, cube, counts = np.unique(cubes, return_inverse=True, return_counts=True)
+        full = counts >= 1.5 * NEIGHBOURS
+        if counts[full].sum() > 0.4 * len(drawn) > 0 or (share >= 1 and voxel > sides[2]):
+            break
+        voxel, share = voxel * 1.5, share * 1.5
+    if not full.any():
+        raise CloudError(f"the scan has too few points to hold a hole ({len(drawn)} valid)")
+    centres = np.column_stack([np.bincount(cube, axis) for axis in drawn.T]) / counts[:, None]
+    tree = cKDTree(drawn, balanced_tree=False)
+    return np.asarray(drawn[tree.query(centres[full][: 4 * PATCHES], NEIGHBOURS)[1]])
+
+
+def choose_views(normals: Array, toward: Array) -> list[Array]:
+    facing = normals @ toward.T
+    facing = facing[np.arange(len(normals)), abs(facing).argmax(1)]
+    normals = (normals * np.sign(facing)[:, None])[abs(facing) > 0.15]
+    views: list[Array] = []
+    while len(normals) and len(views) < MAX_VIEWS:
+        cosines = normals @ normals.T
+        view = unit(normals[cosines[(cosines > 0.98).sum(1).argmax()] > 0.98].mean(0))
+        if views and (normals @ view > 0.98).sum() < 2:
+            break
+        views.append(view)
+        normals = normals[normals @ view < VIEW_CONE]
+    # A face too small to have been sampled is still in sight from the sensor's own side.
+    return views + [side for side in toward if all(side @ view < VIEW_CONE for view in views)]
+
+
+def survey(points: Array, toward: Array) -> Sampling:
+    """`toward` (K, 3) are the unit directions in which the sensor stood."""
+    bulk = draw_voxels(points, 1e-6, 4000 / len(points))
+    if len(bulk) < 200:
+        bulk = draw_voxels(points, 1e-6, 1.0)
+    if not len(bulk):
+        raise CloudError("the scan's coordinates are too large to be lengths")
+    patches = neighbourhoods(points, bulk)
+    patches -= patches.mean(1, keepdims=True)
+    variances, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches / NEIGHBOURS)
+    flat = patches @ axes[:, :, 1:]
+    sizes = np.sqrt(np.maximum(variances[:, None, 1:], 0))
+    probes = np.random.default_rng(0).uniform(-0.8, 0.8, (24, 2)) * sizes
+    plane = np.array([1, 1j])
+    clearance = abs((probes @ plane)[:, :, None] - (flat @ plane)[:, None]).min(2).max(1)
+    gap = 2.1 * float(np.median(clearance))
+    if gap < 1e-3 * np.median(sizes[:, 0, 1]) or gap == 0:
+        raise CloudError("the scan's points lie on a line, not on a surface: is it one profile?")
+    planar = variances[:, 0] < 0.15 * variances[:, 1]
+    return Sampling(gap, choose_views(axes[planar, :, 0], toward), bulk)

@@ -1,0 +1,51 @@
+"""TorchScript. Every call to `torch.jit` is in this module."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from forge_perception.errors import SettingsError
+from forge_perception.models.file import Network
+from forge_perception.settings import PipelineSettings
+from forge_perception.storage import replacing
+
+scripted = torch.jit.export  # marks a method besides `forward` for compilation
+
+
+def choose_device(settings: PipelineSettings) -> torch.device:
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise SettingsError("device is cuda, but torch finds no CUDA device")
+    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def undeprecated() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit.*deprecated")
+        yield
+
+
+def freeze(network: Network, device: torch.device) -> Any:
+    """The network as frozen TorchScript, with its weights folded in."""
+    network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    with undeprecated():
+        return torch.jit.freeze(torch.jit.script(network), list(network.entry_points))
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    """Runs frozen graphs as they are: the profiling executor would recompile at each new size."""
+    with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        yield
+
+
+def export(network: Network, path: Path) -> None:
+    """Writes a file that libtorch's `torch::jit::load` opens."""
+    with replacing(path) as scratch, undeprecated():
+        torch.jit.save(freeze(network, torch.device("cpu")), scratch)

@@ -1,0 +1,115 @@
+"""Settings are frozen dataclasses. ROS parameters, CLI options and the reference come from them."""
+
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from forge_perception.errors import SettingsError
+
+UNITS = {"m": 1.0, "mm": 0.001}
+
+
+def setting(
+    default: Any,
+    description: str,
+    *,
+    choices: tuple[str, ...] = (),
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    size: int = 0,
+    live: bool = False,
+) -> Any:
+    """`size` is the length of a list of numbers. A `live` parameter can change on a running node."""
+    metadata = {"description": description, "choices": choices, "limits": limits, "size": size}
+    return field(default=default, metadata=metadata | {"live": live})
+
+
+def number(value: Any) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, bool) and math.isfinite(value)
+
+
+def checked(name: str, value: Any, default: Any, rules: Any) -> Any:
+    """The value in its default's type."""
+    low, high = rules["limits"]
+    if isinstance(default, bool):
+        valid, wanted = isinstance(value, bool), "true or false"
+    elif isinstance(default, str):
+        # YAML reads a serial such as 1234 as a number.
+        value = "" if value is None else str(value) if isinstance(value, Path | int) else value
+        valid = isinstance(value, str) and value in (rules["choices"] or [value])
+        wanted = " or ".join(rules["choices"]) or "text"
+    elif isinstance(default, tuple):
+        value = tuple(value) if hasattr(value, "__iter__") else (value,)
+        valid = len(value) in (0, rules["size"]) and all(map(number, value))
+        wanted = f"{rules['size']} numbers"
+        value = tuple(map(float, value)) if valid else value
+    else:
+        valid = number(value) and low <= value <= high and type(default)(value) == value
+        wanted = f"a {'whole ' * isinstance(default, int)}number from {low:g} to {high:g}"
+    if not valid:
+        raise SettingsError(f"{name} must be {wanted}, not {value!r}")
+    return type(default)(value)
+
+
+def check_pose(name: str, pose: tuple[float, ...]) -> None:
+    if pose and abs(math.hypot(*pose[3:]) - 1) > 0.01:
+        raise SettingsError(f"{name} must end in a unit quaternion qx qy qz qw, not {pose[3:]}")
+    if pose and math.hypot(*pose[:3]) > 20:
+        raise SettingsError(f"{name} is in metres, and {pose[:3]} looks like millimetres")
+
+
+@dataclass(frozen=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = checked(each.name, getattr(self, each.name), each.default, each.metadata)
+            object.__setattr__(self, each.name, value)
+
+
+@dataclass(frozen=True)
+class PipelineSettings(Settings):
+    model: str = setting("", "model file; empty is the shipped one")
+    device: str = setting("auto", "auto takes CUDA where there is one", choices=("auto", "cpu", "cuda"))
+    threads: int = setting(
+        0,
+        "compute threads; 0 is half the cores in a node, and torch's own choice elsewhere",
+        limits=(0, 256),
+    )
+
+
+@dataclass(frozen=True)
+class StreamSettings(Settings):
+    """For clouds that come as messages, live or from a bag."""
+
+    unit: str = setting("m", "of incoming clouds", choices=tuple(UNITS))
+    work_frame: str = setting(
+        "",
+        "frame to work in; empty is a cloud's own, and for profiles `base` or the pose topic's",
+    )
+
+
+def read_params(path: Path, node: str) -> dict[str, Any]:
+    """What a ROS parameters file gives to a node of that name, in any namespace."""
+    try:
+        sections = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise SettingsError(f"{path}: {error}") from error
+    found: list[dict[str, Any]] = []
+
+    def visit(name: str, section: Any) -> None:
+        for key, value in section.items() if isinstance(section, dict) else ():
+            if key != "ros__parameters":
+                visit(str(key), value)
+            elif name.rsplit("/", 1)[-1] in (node, "**", "*") and isinstance(value, dict):
+                found.append(value)
+
+    visit("", sections)
+    if not found:
+        raise SettingsError(f"{path}: has no ros__parameters for {node}")
+    return {key: value for section in found for key, value in section.items()}
+
+
+def params_text(node: str, values: dict[str, Any]) -> str:
+    return yaml.safe_dump({f"/**/{node}": {"ros__parameters": values}}, default_flow_style=None)

@@ -1,0 +1,110 @@
+"""One training loop for both networks: seeded, resumable, and spread over torchrun's ranks."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, distributed, nn
+
+from forge_perception.errors import SettingsError
+from forge_perception.models.file import Network, save_model
+from forge_perception.progress import progress_bar
+from forge_perception.storage import replacing
+from forge_perception.training.optimizers import Recipe
+
+CHECKPOINT_VERSION = 1
+CHECKPOINT_SECONDS = 20
+CHECKPOINT_STEPS = 100
+FROZEN_NORM_SHARE = 0.1
+
+# The loss of a batch, from the module to call, the step's random numbers and the step's number.
+BatchLoss = Callable[[nn.Module, Generator, int], Tensor]
+
+
+@dataclass(frozen=True)
+class Run:
+    steps: int
+    optimizer: str
+    rate: float
+    seed: int
+    data: dict[str, Any]  # what it learns from, for the model file and to recognise a checkpoint
+    frozen_norm: bool = False
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0))
+
+
+def checkpoint_path(out: Path) -> Path:
+    return out.with_name(out.name + ".checkpoint")
+
+
+def resume(path: Path, identity: str, network: Network, recipe: Recipe) -> int:
+    """Loads the checkpoint that the first rank has, if any, and gives the step to go on from."""
+    found = [torch.load(path, "cpu", weights_only=True) if rank() == 0 and path.exists() else None]
+    if distributed.is_initialized():
+        distributed.broadcast_object_list(found)
+    if (saved := found[0]) is None:
+        return 0
+    if (saved["version"], saved["identity"]) != (CHECKPOINT_VERSION, identity):
+        raise SettingsError(
+            f"{path} is from a run with other settings: repeat those, or delete it to start anew"
+        )
+    network.load_state_dict(saved["weights"])
+    for optimizer, state in zip(recipe.optimizers, saved["optimizers"], strict=True):
+        optimizer.load_state_dict(state)
+    return int(saved["step"])
+
+
+def train(network: Network, loss_of: BatchLoss, run: Run, out: Path, device: torch.device) -> None:
+    """Trains and writes the model to `out`. The same call after a kill goes on where it stopped."""
+    module: nn.Module = network.to(device).train()
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        module = nn.parallel.DistributedDataParallel(network)
+    recipe = Recipe(run.optimizer, network, run.rate)
+    checkpoint, identity = checkpoint_path(out), repr((run, network.architecture))
+    first = resume(checkpoint, identity, network, recipe)
+    saved_at, mean_loss = time.monotonic(), None
+    with progress_bar(hidden=rank() > 0) as bar:
+        task = bar.add_task("training", total=run.steps, completed=first)
+        if first:
+            bar.console.print(f"Resuming at step {first} of {run.steps}.")
+        for step in range(first, run.steps):
+            # Statistics of a few frames are noisy; the last steps fit the ones that will be used.
+            if run.frozen_norm or step >= run.steps * (1 - FROZEN_NORM_SHARE):
+                for layer in network.modules():
+                    if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                        layer.eval()
+            loss = loss_of(module, np.random.default_rng([run.seed, rank(), step]), step)
+            network.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(network.parameters(), 5.0, error_if_nonfinite=True)
+            recipe.step(step / run.steps)
+            mean_loss = loss.item() if mean_loss is None else 0.99 * mean_loss + 0.01 * loss.item()
+            bar.update(task, advance=1, description=f"training, loss {mean_loss:.3f}")
+            due = (step + 1) % CHECKPOINT_STEPS == 0 or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            if rank() == 0 and due:
+                state = {
+                    "version": CHECKPOINT_VERSION,
+                    "identity": identity,
+                    "step": step + 1,
+                    "loss": mean_loss,
+                    "weights": network.state_dict(),
+                    "optimizers": [optimizer.state_dict() for optimizer in recipe.optimizers],
+                }
+                with replacing(checkpoint) as scratch:
+                    torch.save(state, scratch)
+                saved_at = time.monotonic()
+    if rank() == 0:
+        ranks = distributed.get_world_size() if distributed.is_initialized() else 1
+        save_model(out, network, asdict(run) | {"ranks": ranks, "loss": mean_loss})
+        checkpoint.unlink(missing_ok=True)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

@@ -14,7 +14,11 @@ __version__ = "0.1.0"
 __all__ = ["ForgeError", "HoleInspector", "Segmenter", "read_cloud"]
 
 # Loaded on first use, so that importing the package does not import torch.
-_HOMES = {"read_cloud": "cloud.files", "Segmenter": "forging.segmenter", "HoleInspector": "holes.inspector"}
+_HOMES = {
+    "read_cloud": "cloud.files",
+    "Segmenter": "forging.segmenter",
+    "HoleInspector": "holes.inspector",
+}
 
 
 def __getattr__(name: str) -> Any:

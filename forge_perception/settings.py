@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from forge_perception.errors import SettingsError
+from forge_perception.storage import replacing
 
 UNITS = {"m": 1.0, "mm": 0.001}
 
@@ -71,7 +72,9 @@ class Settings:
 @dataclass(frozen=True)
 class PipelineSettings(Settings):
     model: str = setting("", "model file; empty is the shipped one")
-    device: str = setting("auto", "auto takes CUDA where there is one", choices=("auto", "cpu", "cuda"))
+    device: str = setting(
+        "auto", "auto takes CUDA where there is one", choices=("auto", "cpu", "cuda")
+    )
     threads: int = setting(
         0,
         "compute threads; 0 is half the cores in a node, and torch's own choice elsewhere",
@@ -111,5 +114,10 @@ def read_params(path: Path, node: str) -> dict[str, Any]:
     return {key: value for section in found for key, value in section.items()}
 
 
-def params_text(node: str, values: dict[str, Any]) -> str:
-    return yaml.safe_dump({f"/**/{node}": {"ros__parameters": values}}, default_flow_style=None)
+def write_params(path: Path, nodes: dict[str, dict[str, Any]]) -> None:
+    sections = {f"/**/{node}": {"ros__parameters": values} for node, values in nodes.items()}
+    with replacing(path) as scratch:
+        scratch.write_text(
+            yaml.safe_dump(sections, default_flow_style=None, allow_unicode=True, width=1000),
+            "utf-8",
+        )

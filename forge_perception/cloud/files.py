@@ -19,6 +19,7 @@ from forge_perception.storage import replacing
 PLAUSIBLE = {"m": (0.008, 4.5), "mm": (20.0, 8000.0)}
 MAX_TEXT_BYTES = 400_000_000
 UNIT_COMMENT = "unit m"
+RESULT_MARKS = (".labeled", ".holes", ".boundary")
 
 Contents = tuple[Array, dict[str, Array], str | None]  # points, other fields, the unit it states
 
@@ -50,7 +51,9 @@ def split_fields(columns: dict[str, Array], promised: int) -> tuple[Array, dict[
     axes = [np.ravel(columns.pop(axis)) for axis in "xyz"]
     if any(len(axis) != promised or axis.dtype.kind == "O" for axis in axes):
         raise CloudError(f"is truncated or damaged: its header promises {promised:,} points")
-    return np.stack(axes, 1), {name: np.ravel(values) for name, values in columns.items() if values.size == promised}
+    return np.stack(axes, 1), {
+        name: np.ravel(values) for name, values in columns.items() if values.size == promised
+    }
 
 
 def read_ply(path: Path) -> Contents:
@@ -86,22 +89,35 @@ def read_numpy(path: Path) -> Contents:
             if sum(entry.file_size for entry in archive.zip.infolist()) > 40 * MAX_POINTS:
                 raise CloudError(f"unpacks to more than the limit of {MAX_POINTS:,} points")
             arrays = dict(archive)
-    name = next((n for n in ("points", "xyz") if n in arrays), next(iter(arrays)) if len(arrays) == 1 else None)
+    name = next(
+        (n for n in ("points", "xyz") if n in arrays),
+        next(iter(arrays)) if len(arrays) == 1 else None,
+    )
     if name is None:
         raise CloudError(f"needs an array called `points`, and has {', '.join(arrays)}")
     points = arrays.pop(name)
     check_count(points.size // 3)
     if points.dtype.names:
         return *split_fields({name: points[name] for name in points.dtype.names}, points.size), None
-    if points.ndim not in (2, 3) or not 3 <= points.shape[-1] <= 12 or points.dtype.kind not in "fiu":
+    if (
+        points.ndim not in (2, 3)
+        or not 3 <= points.shape[-1] <= 12
+        or points.dtype.kind not in "fiu"
+    ):
         raise CloudError(f"must hold numbers of shape (N, 3), not {points.dtype} {points.shape}")
     points = np.array(points[..., :3]).reshape(-1, 3)
-    return points, {name: each.ravel() for name, each in arrays.items() if each.size == len(points)}, None
+    return (
+        points,
+        {name: each.ravel() for name, each in arrays.items() if each.size == len(points)},
+        None,
+    )
 
 
 def read_text(path: Path) -> Contents:
     if path.stat().st_size > MAX_TEXT_BYTES:
-        raise CloudError(f"is past the limit of {MAX_TEXT_BYTES:,} bytes for text: save it as binary PLY")
+        raise CloudError(
+            f"is past the limit of {MAX_TEXT_BYTES:,} bytes for text: save it as binary PLY"
+        )
     lines = tables.read_text(path).splitlines()
     if (start := point_lists.surface_start(lines)) is not None:
         return point_lists.read_gocator_surface(path, lines, start), {}, "mm"
@@ -114,7 +130,11 @@ def read_first_of_bag(path: Path) -> Contents:
     from forge_perception.cloud.codec import decode
 
     with Bag(path) as bag:
-        return decode(next(message for _, message in bag.messages([bag.cloud_topic("")]))), {}, None
+        return (
+            decode(next(message for *_, message in bag.messages([bag.cloud_topic("")]))),
+            {},
+            None,
+        )
 
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
@@ -131,6 +151,16 @@ def is_bag(path: Path) -> bool:
     return path.suffix.lower() in BAG_SUFFIXES or (path / "metadata.yaml").is_file()
 
 
+def clouds_in(folder: Path) -> list[Path]:
+    """The files and bags that `read_cloud` knows, without hidden ones and our own results."""
+    known = (each for each in folder.iterdir() if each.suffix.lower() in READERS or is_bag(each))
+    return sorted(
+        each
+        for each in known
+        if not each.name.startswith(".") and not each.stem.endswith(RESULT_MARKS)
+    )
+
+
 def unit_by_scale(points: Array) -> str:
     some = points[:: len(points) // 20_000 + 1]
     some = some[np.isfinite(some).all(1) & some.any(1)]
@@ -140,7 +170,9 @@ def unit_by_scale(points: Array) -> str:
     for unit, (low, high) in PLAUSIBLE.items():
         if low <= size <= high:
             return unit
-    raise CloudError(f"is {size:.3g} across, which does not tell its unit: give --unit m or --unit mm")
+    raise CloudError(
+        f"is {size:.3g} across, which does not tell its unit: give --unit m or --unit mm"
+    )
 
 
 def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
@@ -160,7 +192,9 @@ def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
         source = "given" if unit else "file" if stated else "scale"
         unit = unit or stated or unit_by_scale(points)
     except CloudError as error:
-        raise CloudError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+        raise CloudError(
+            str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+        ) from None
     except Exception as error:  # each library has errors of its own for a damaged file
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise CloudError(f"{path}: is truncated, damaged or unreadable ({cause})") from error
@@ -174,14 +208,26 @@ def write_labeled(path: Path, points: Array, labels: Array) -> None:
     some = points[:: len(points) // 1000 + 1]
     far = points.dtype == np.float64 and abs(some[np.isfinite(some)]).max(initial=0) > 16
     real = "<f8" if far else "<f4"
-    table = np.rec.fromarrays([*points.T, labels], dtype=[*((axis, real) for axis in "xyz"), ("label", "<u4")])
+    table = np.rec.fromarrays(
+        [*points.T, labels], dtype=[*((axis, real) for axis in "xyz"), ("label", "<u4")]
+    )
     if path.suffix.lower() == ".pcd":
         size = real[-1]
-        header = [f"# {UNIT_COMMENT}", "VERSION 0.7", "FIELDS x y z label", f"SIZE {size} {size} {size} 4"]
+        header = [
+            f"# {UNIT_COMMENT}",
+            "VERSION 0.7",
+            "FIELDS x y z label",
+            f"SIZE {size} {size} {size} 4",
+        ]
         header += ["TYPE F F F U", "COUNT 1 1 1 1", f"WIDTH {len(table)}", "HEIGHT 1"]
         header += ["VIEWPOINT 0 0 0 1 0 0 0", f"POINTS {len(table)}", "DATA binary"]
     else:
-        header = ["ply", "format binary_little_endian 1.0", f"comment {UNIT_COMMENT}", f"element vertex {len(table)}"]
+        header = [
+            "ply",
+            "format binary_little_endian 1.0",
+            f"comment {UNIT_COMMENT}",
+            f"element vertex {len(table)}",
+        ]
         header += [f"property {'double' if far else 'float'} {axis}" for axis in "xyz"]
         header += ["property uint label", "end_header"]
     with replacing(path) as scratch, scratch.open("wb") as file:

@@ -10,6 +10,7 @@ from forge_perception.cloud.timeline import SECOND, PoseTimeline, pose_of, stamp
 from forge_perception.cloud.transforms import from_pose, rigid
 from forge_perception.errors import PoseError
 
+TF_WAIT = SECOND // 2  # that a whole cloud waits for its transform
 STATIC = 0  # the stamp of a chain of transforms none of which moves
 
 
@@ -27,7 +28,10 @@ class RecordedFrames:
     def add(self, transforms: Iterable[Any], static: bool) -> None:
         for each in transforms:
             child, parent = each.child_frame_id.lstrip("/"), each.header.frame_id.lstrip("/")
-            pose = pose_of(each.transform.translation, each.transform.rotation)
+            try:
+                pose = pose_of(each.transform.translation, each.transform.rotation)
+            except PoseError:
+                continue  # tf2 passes over these too, and what is left is a gap
             if static:
                 self.links[child] = parent, from_pose(pose)
                 continue
@@ -36,6 +40,9 @@ class RecordedFrames:
                 timeline = PoseTimeline()
                 self.links[child] = parent, timeline
             timeline.add(stamp_of(each), pose)
+
+    def pose(self, target: str, source: str, stamp: int) -> Array:
+        return self.lookup(target, source, stamp)[1]
 
     def ancestry(self, frame: str) -> list[str]:
         chain = [frame.lstrip("/")]
@@ -48,7 +55,9 @@ class RecordedFrames:
         root = next((frame for frame in up if frame in down), None)
         if root is None:
             raise PoseError(f"no chain of transforms joins {source} to {target}")
-        chains = [[self.links[frame][1] for frame in chain[: chain.index(root)]] for chain in (up, down)]
+        chains = [
+            [self.links[frame][1] for frame in chain[: chain.index(root)]] for chain in (up, down)
+        ]
         moving = [link for chain in chains for link in chain if isinstance(link, PoseTimeline)]
         when = min((link.newest for link in moving), default=STATIC) if stamp is None else stamp
         ends = []
@@ -58,8 +67,10 @@ class RecordedFrames:
                 if isinstance(link, PoseTimeline):
                     poses, known = link.at(np.array([when]), 10 * SECOND)
                     if not known[0]:
-                        raise PoseError(f"no transform from {source} to {target} at {when / SECOND:.3f} s")
-                    link = from_pose(poses[0])  # noqa: PLW2901
+                        raise PoseError(
+                            f"no transform from {source} to {target} at {when / SECOND:.3f} s"
+                        )
+                    link = from_pose(poses[0])
                 pose = link @ pose
             ends.append(pose)
         return when, np.linalg.inv(ends[1]) @ ends[0]

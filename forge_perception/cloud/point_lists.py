@@ -12,7 +12,15 @@ from forge_perception.cloud.points import check_count
 from forge_perception.errors import CloudError
 
 AXES = {
-    axis: (axis, f"{axis} coordinate", f"{axis} coord", f"pos {axis}", f"position {axis}", f"point {axis}", f"points {k}")
+    axis: (
+        axis,
+        f"{axis} coordinate",
+        f"{axis} coord",
+        f"pos {axis}",
+        f"position {axis}",
+        f"point {axis}",
+        f"points {k}",
+    )
     for k, axis in enumerate("xyz")
 }
 INVALID = ["", "nan", "-nan", "NaN", "NAN", "-nan(ind)", "N/A", "#N/A", "NA", "null", "NULL"]
@@ -31,8 +39,12 @@ def find_table(path: Path, lines: list[str]) -> tuple[int, str, list[tables.Colu
     for index, line in enumerate(head):
         if not skipped(line) and (found := delimiter_of(line)):
             for before in head[:index]:
-                if sum(map(tables.is_number, tables.split(before, found))) > 1 and not skipped(before):
-                    raise CloudError(f"{path}, line {head.index(before) + 1}: {before[:60]!r} is not three numbers")
+                if sum(map(tables.is_number, tables.split(before, found))) > 1 and not skipped(
+                    before
+                ):
+                    raise CloudError(
+                        f"{path}, line {head.index(before) + 1}: {before[:60]!r} is not three numbers"
+                    )
             return index, found, []
     raise CloudError(f"{path}: no line with three numbers among its first {len(head)}")
 
@@ -51,11 +63,23 @@ def delimiter_of(line: str) -> str | None:
 def unnamed_columns(path: Path, number: int, rows: list[list[str]], delimiter: str) -> list[int]:
     numeric = [k for k, cell in enumerate(rows[0]) if tables.is_number(cell)]
     first = [row[numeric[0]] for row in rows if len(row) > numeric[0]]
-    counts = all(map(str.isdecimal, first)) and len(first) > 1 and set(np.diff(list(map(int, first)))) == {1}
+    counts = (
+        all(map(str.isdecimal, first))
+        and len(first) > 1
+        and set(np.diff(list(map(int, first)))) == {1}
+    )
     if len(numeric) > 3 and counts:
-        raise CloudError(f"{path}, line {number}: its first column may be x or a count; add a header with x, y and z")
-    if len(numeric) > 3 and delimiter == "," and not any(re.search("[.,]", "".join(row)) for row in rows):
-        raise CloudError(f"{path}, line {number}: its commas may be decimal ones; add a header with x, y and z")
+        raise CloudError(
+            f"{path}, line {number}: its first column may be x or a count; add a header with x, y and z"
+        )
+    if (
+        len(numeric) > 3
+        and delimiter == ","
+        and not any(re.search("[.,]", "".join(row)) for row in rows)
+    ):
+        raise CloudError(
+            f"{path}, line {number}: its commas may be decimal ones; add a header with x, y and z"
+        )
     return numeric[:3]
 
 
@@ -65,12 +89,16 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
 
     first, delimiter, columns = find_table(path, lines)
     header = lines[first - 1] if columns else None
-    numbers = [n for n, line in enumerate(lines[first:], first + 1) if not skipped(line) and line != header]
+    numbers = [
+        n for n, line in enumerate(lines[first:], first + 1) if not skipped(line) and line != header
+    ]
     if path.suffix.lower() == ".pts":  # each scan of a PTS file starts with its count of points
         counts = [int(line) for line in lines if line.strip().isdecimal()]
         numbers = [n for n in numbers if not lines[n - 1].strip().isdecimal()]
         if sum(counts) > len(numbers):
-            raise CloudError(f"{path}: is truncated: it promises {sum(counts):,} points and has {len(numbers):,}")
+            raise CloudError(
+                f"{path}: is truncated: it promises {sum(counts):,} points and has {len(numbers):,}"
+            )
     check_count(len(numbers))
     if not numbers:
         return np.empty((0, 3)), None
@@ -78,9 +106,16 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
     if columns:
         used = [tables.find_columns(path, first, columns, names) or 0 for names in AXES.values()]
         if any(any(row[len(columns) :]) for row in sample):
-            raise CloudError(f"{path}, line {first}: the rows have more cells than this header; is a comma both decimal and separator?")
+            raise CloudError(
+                f"{path}, line {first}: the rows have more cells than this header; is a comma both decimal and separator?"
+            )
     else:
-        used = unnamed_columns(path, numbers[0], [tables.split(lines[n - 1], delimiter) for n in numbers[:50]], delimiter)
+        used = unnamed_columns(
+            path,
+            numbers[0],
+            [tables.split(lines[n - 1], delimiter) for n in numbers[:50]],
+            delimiter,
+        )
     units = {columns[k].unit for k in used} - {None} if columns else set()
     if len(units) > 1:
         raise CloudError(f"{path}, line {first}: x, y and z have different units")
@@ -98,7 +133,9 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
             low_memory=False,
         )[used]
     except ValueError as error:
-        raise CloudError(f"{path}, from line {numbers[0]}: its rows are not a table ({error})") from error
+        raise CloudError(
+            f"{path}, from line {numbers[0]}: its rows are not a table ({error})"
+        ) from error
     if len(table) != len(numbers):
         raise CloudError(f"{path}: has a quotation mark that is not closed on its line")
     numeric = all(dtype.kind in "fiu" for dtype in table.dtypes)
@@ -108,7 +145,9 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
     for row in doubtful:
         line = lines[numbers[row] - 1]
         if line not in known:
-            known[line] = parse_line(f"{path}, line {numbers[row]}", tables.split(line, delimiter), used, commas)
+            known[line] = parse_line(
+                f"{path}, line {numbers[row]}", tables.split(line, delimiter), used, commas
+            )
         points[row] = known[line]
     return points, units.pop() if units else None
 
@@ -116,16 +155,22 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
 def parse_line(where: str, cells: list[str], used: list[int], commas: bool) -> list[float]:
     """A line that is not plainly three numbers: an invalid point, or an error to name."""
     if len(cells) <= max(used):
-        raise CloudError(f"{where}: {' '.join(cells)[:60]!r} is not three numbers; is the file cut short?")
+        raise CloudError(
+            f"{where}: {' '.join(cells)[:60]!r} is not three numbers; is the file cut short?"
+        )
     for cell in (cells[k] for k in used):
         if cell not in INVALID and (not tables.is_number(cell) or ",."[commas] in cell):
             mark = "comma" if commas else "point"
-            raise CloudError(f"{where}: {cell[:40]!r} is not a number with the file's decimal {mark}")
+            raise CloudError(
+                f"{where}: {cell[:40]!r} is not a number with the file's decimal {mark}"
+            )
     return [np.nan if cells[k] in INVALID else float(cells[k].replace(",", ".")) for k in used]
 
 
 def surface_start(lines: list[str]) -> int | None:
-    return next((k for k, line in enumerate(lines[:2000]) if line.lstrip('"').startswith("Y\\X")), None)
+    return next(
+        (k for k, line in enumerate(lines[:2000]) if line.lstrip('"').startswith("Y\\X")), None
+    )
 
 
 def read_gocator_surface(path: Path, lines: list[str], start: int) -> Array:
@@ -139,7 +184,9 @@ def read_gocator_surface(path: Path, lines: list[str], start: int) -> Array:
         except ValueError as error:
             raise CloudError(f"{path}, line {index + 1}: {error}") from error
 
-    end = next((k for k in range(start, len(lines)) if lines[k].lstrip('"').startswith("End")), None)
+    end = next(
+        (k for k in range(start, len(lines)) if lines[k].lstrip('"').startswith("End")), None
+    )
     if end is None:
         raise CloudError(f"{path}: is truncated: its surface has no End line")
     if surface_start(lines[end:]) is not None:

@@ -35,7 +35,9 @@ def as_points(values: ArrayLike) -> Array:
     if points.size == 0:
         raise CloudError("the cloud is empty")
     if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in "fiu":
-        raise CloudError(f"points must be numbers of shape (N, 3), not {points.dtype} {points.shape}")
+        raise CloudError(
+            f"points must be numbers of shape (N, 3), not {points.dtype} {points.shape}"
+        )
     points = points.reshape(-1, 3)
     check_count(len(points))
     if points.dtype not in (np.float32, np.float64):

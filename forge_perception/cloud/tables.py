@@ -26,7 +26,10 @@ def read_text(path: Path) -> str:
 def split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         line = line.replace("\t", " ").strip()
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    ]
 
 
 def is_number(cell: str) -> bool:
@@ -63,9 +66,13 @@ def columns_of(line: str, delimiter: str) -> list[Column]:
     return [Column.of(cell) for cell in split(line, delimiter)]
 
 
-def find_columns(path: Path, line: int, columns: list[Column], names: tuple[str, ...]) -> int | None:
+def find_columns(
+    path: Path, line: int, columns: list[Column], names: tuple[str, ...]
+) -> int | None:
     """The one column that goes by any of those names."""
     found = [k for k, column in enumerate(columns) if column.name in names]
     if len(found) > 1:
-        raise CloudError(f"{path}, line {line}: columns {found[0] + 1} and {found[1] + 1} are both {names[0]}")
+        raise CloudError(
+            f"{path}, line {line}: columns {found[0] + 1} and {found[1] + 1} are both {names[0]}"
+        )
     return found[0] if found else None

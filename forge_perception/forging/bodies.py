@@ -49,11 +49,15 @@ def boxed(centre: Array, yaw: float, slope: Array, points: Array) -> tuple[Array
 
 def robust_slope(points: Array, *covariates: Array) -> Array:
     """Of height along x and y, beside whatever else explains height, ignoring outliers."""
-    design = np.array([*(points[:, :2] - points[:, :2].mean(0)).T, np.ones(len(points)), *covariates])
+    design = np.array(
+        [*(points[:, :2] - points[:, :2].mean(0)).T, np.ones(len(points)), *covariates]
+    )
     weights = np.ones(len(points))
     for _ in range(5):
         weighted = design * weights
-        fit = np.linalg.solve(weighted @ design.T + 1e-10 * np.eye(len(design)), weighted @ points[:, 2])
+        fit = np.linalg.solve(
+            weighted @ design.T + 1e-10 * np.eye(len(design)), weighted @ points[:, 2]
+        )
         misses = abs(points[:, 2] - fit @ design)
         weights = 1 / (1 + (misses / (2 * np.median(misses) + 1e-4)) ** 2)
     return np.asarray(fit[:2])
@@ -88,12 +92,16 @@ def fit_billet(piece: Array, around: Array, pitch: float) -> Billet:
     """As a bar that lies or a slug that stands."""
     centre, yaw, size = tightest_box(piece[:, :2])
     along = np.array([np.cos(yaw), np.sin(yaw)])
-    local, others = ((each[:, :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw) for each in (piece, around))
+    local, others = (
+        (each[:, :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw) for each in (piece, around)
+    )
     if size[0] < 1.25 * size[1]:
         radius = np.percentile(abs(local), 98)
         top = piece[abs(local) < 0.7 * radius]
         slope = robust_slope(top if len(top) > 5 else piece)
-        return Billet(centre, yaw, slope, ROUND, np.count_nonzero(abs(others) < radius - 0.002) / len(piece))
+        return Billet(
+            centre, yaw, slope, ROUND, np.count_nonzero(abs(others) < radius - 0.002) / len(piece)
+        )
     slices = np.floor(local.real / max(2 * pitch, size[0] / 12)).astype(int)
     order = np.lexsort([piece[:, 2], slices])
     ridge = order[np.append(np.diff(slices[order]) > 0, True)]
@@ -127,7 +135,9 @@ def seated_body(
         centre = impression.centroid + match.shift + spin @ (seat_centre - impression.centroid)
         yaw, turned, symmetry = seat_yaw + match.yaw, match.yaw, impression.symmetry
         home = (piece[:, :2] - centre) @ spin + seat_centre
-        distance, depth = (impression.plan.read(m, home, 0) for m in (impression.distance, impression.depth))
+        distance, depth = (
+            impression.plan.read(m, home, 0) for m in (impression.distance, impression.depth)
+        )
         flash = piece[distance > 0.002]
         has_flash = match.flash > 0.004 and len(flash) > 25
         slope = robust_slope(flash) if has_flash else robust_slope(piece, depth)

@@ -1,12 +1,22 @@
 """The work frame, workspace and cavity, from one raw frame of the empty die."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
-from forge_perception.cloud.transforms import apply, axes_about, fit_plane, rigid, turn, unit
+from forge_perception.cloud.transforms import (
+    apply,
+    axes_about,
+    fit_plane,
+    rigid,
+    to_pose,
+    turn,
+    unit,
+)
 from forge_perception.errors import CloudError
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.die import Die
@@ -28,6 +38,16 @@ class Calibration:
     points: Array  # in the work frame
     labels: Array
 
+    def write_die(self, path: Path) -> dict[str, Any]:
+        """Writes the die file, and returns the segmenter's parameters."""
+        self.die.write(path)
+        return {
+            "work_frame": "die",
+            "sensor_pose": to_pose(self.sensor_pose).round(7).tolist(),
+            "workspace": self.workspace.round(3).ravel().tolist(),
+            "die": str(path.resolve()),
+        }
+
 
 def level_planes(cloud: Array) -> list[Array]:
     """Poses, in the camera's frame, of the middles of the large flat patches that face it."""
@@ -44,7 +64,9 @@ def level_planes(cloud: Array) -> list[Array]:
         arms = pool[near[:, [min(14, len(pool) - 1), min(25, len(pool) - 1)]]] - pool[:200, None]
         normals = unit(np.cross(arms[:, 0], arms[:, 1]) + 1e-15)
         votes = (abs(pool @ normals.T - (pool[:200] * normals).sum(1)) < PLANE_BAND).sum(0)
-        best = (votes * (abs((normals * unit(pool[:200] + 1e-12)).sum(1)) > np.cos(MAX_VIEW_ANGLE))).argmax()
+        best = (
+            votes * (abs((normals * unit(pool[:200] + 1e-12)).sum(1)) > np.cos(MAX_VIEW_ANGLE))
+        ).argmax()
         centre, normal = pool[best], normals[best]
         for _ in range(4):
             centre, normal = fit_plane(rest[abs((rest - centre) @ normal) < PLANE_BAND])
@@ -68,7 +90,9 @@ def cavity_evidence(view: View, labels: Array) -> float:
     arms = (face[:, :2] - cavity[:, :2].mean(0)) @ np.array([1, 1j])
     enclosed = len(np.unique(np.floor(np.angle(arms) * 4 / np.pi))) >= 8
     # Scaled by what lies lower, because a die stands proud of its bolster and the floor does not.
-    return float(enclosed * len(cavity) * pitch_of(face) ** 2 * (0.05 + np.mean(points[:, 2] < 0.003)) ** 4)
+    return float(
+        enclosed * len(cavity) * pitch_of(face) ** 2 * (0.05 + np.mean(points[:, 2] < 0.003)) ** 4
+    )
 
 
 def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
@@ -80,12 +104,18 @@ def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
     def labelled(sensor_pose: Array) -> tuple[View, Array, Array]:
         view = look(cloud, sensor_pose, segmenter.extent)
         labels = segmenter.label(view)[0] if len(view.points) else np.empty(0, np.uint8)
-        return view, labels, np.linalg.inv(view.face.pose) @ sensor_pose if view.face else sensor_pose
+        return (
+            view,
+            labels,
+            np.linalg.inv(view.face.pose) @ sensor_pose if view.face else sensor_pose,
+        )
 
     tried = [labelled(np.linalg.inv(pose)) for pose in level_planes(cloud)]
     tried = [each for each in tried if cavity_evidence(*each[:2])]
     if not tried:
-        raise CloudError("no flat face with an impression is in sight: is the die empty, and in view?")
+        raise CloudError(
+            "no flat face with an impression is in sight: is the die empty, and in view?"
+        )
     view, labels, sensor_pose = max(tried, key=lambda each: cavity_evidence(*each[:2]))
     impressions = Die.of(view.points, labels).impressions
     centre = np.mean([each.box[0] for each in impressions], 0)

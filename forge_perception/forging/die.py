@@ -1,9 +1,9 @@
 """A calibrated die: its impressions, and what the camera sees of it when it is empty."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from scipy import ndimage
@@ -13,12 +13,12 @@ from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.outline import ROUND, oriented_box
 from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.storage import replacing
 
 FORMAT_VERSION = 1
 CELL = 0.001
 SIGHT_CELL = 0.004
 MARGIN = 0.05  # m of map around an impression
-DEPTH_STEP = 1e-4  # m, the file's unit of depth
 
 
 @dataclass(frozen=True)
@@ -106,42 +106,50 @@ class Die:
         groups = clusters(cavity, max(0.012, 2.5 * pitch))
         groups = [rows for rows in groups if len(rows) > max(len(groups[0]) / 6, 2e-4 / pitch**2)]
         if not groups:
-            raise CloudError("no impression is in sight: is the die empty, and in the camera's view?")
+            raise CloudError(
+                "no impression is in sight: is the die empty, and in the camera's view?"
+            )
         plan = Plan.around(points, SIGHT_CELL, 0)
         hidden = plan.clearance(points) > 0.8 * pitch
         impressions = [map_impression(cavity[rows], background, pitch) for rows in groups]
         return cls(impressions, plan, ~ndimage.binary_dilation(hidden, border_value=True))
 
-    def to_json(self) -> str:
-        def grid(plan: Plan, values: Array) -> dict[str, object]:
-            rows = np.rint(values).astype(int).tolist()
-            return {"origin": plan.origin.tolist(), "cell": plan.cell, "values": rows}
-
-        impressions = [
-            {"symmetry": each.symmetry, "depth": grid(each.plan, each.depth / DEPTH_STEP)}
-            for each in self.impressions
-        ]
-        content = {"format_version": FORMAT_VERSION, "impressions": impressions}
-        return json.dumps(content | {"sight": grid(self.plan, self.sight * 1)}, separators=(",", ":"))
+    def write(self, path: Path) -> None:
+        arrays = {
+            "format_version": FORMAT_VERSION,
+            "sight": self.sight,
+            "sight_origin": self.plan.origin,
+        }
+        arrays["symmetries"] = [each.symmetry for each in self.impressions]
+        arrays["origins"] = [each.plan.origin for each in self.impressions]
+        arrays |= {
+            f"depth_{k}": each.depth.astype(np.float32) for k, each in enumerate(self.impressions)
+        }
+        with replacing(path) as scratch:
+            np.savez_compressed(scratch, **arrays)  # type: ignore[arg-type]
 
 
 def read_die(path: Path) -> Die:
-    def grid(entry: dict[str, list[float]], scale: float) -> tuple[Plan, Array]:
-        values = np.array(entry["values"], float) * scale
-        rows, columns = values.shape
-        return Plan(np.array(entry["origin"], float), np.float64(entry["cell"]), (rows, columns)), values
-
     try:
-        content = json.loads(path.read_bytes())
-        if content["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"its format is {content['format_version']}, not {FORMAT_VERSION}")
-        impressions = [
-            Impression(*grid(each["depth"], DEPTH_STEP), int(each["symmetry"]))
-            for each in content["impressions"]
-        ]
-        if not impressions or not all(each.area for each in impressions):
-            raise ValueError("it has no impression")
-        plan, sight = grid(content["sight"], 1)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        with np.load(path) as file:
+            if file["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format is {file['format_version']}, not {FORMAT_VERSION}")
+            impressions = [
+                Impression(
+                    Plan(origin, CELL, file[f"depth_{k}"].shape),
+                    file[f"depth_{k}"].astype(float),
+                    int(symmetry),
+                )
+                for k, (origin, symmetry) in enumerate(
+                    zip(file["origins"], file["symmetries"], strict=True)
+                )
+            ]
+            if not impressions or not all(each.area for each in impressions):
+                raise ValueError("it has no impression")
+            return Die(
+                impressions,
+                Plan(file["sight_origin"], SIGHT_CELL, file["sight"].shape),
+                file["sight"],
+            )
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise SettingsError(f"{path}: cannot be read as a die file ({error})") from error
-    return Die(impressions, plan, sight > 0)

@@ -67,5 +67,7 @@ def clusters(points: Array, link: float) -> list[Array]:
 def pitch_of(points: Array) -> float:
     """The typical distance between the points of a surface."""
     cell = 0.03
-    keys = np.floor(points[:, 0] / cell + 64).astype(int) * 128 + np.floor(points[:, 1] / cell + 64).astype(int)
+    keys = np.floor(points[:, 0] / cell + 64).astype(int) * 128 + np.floor(
+        points[:, 1] / cell + 64
+    ).astype(int)
     return float(cell / np.sqrt(np.median(np.bincount(keys)[keys])))

@@ -43,7 +43,12 @@ def cost(pose: Array, points: Array, own: int, maps: Array, frame: Array) -> tup
         wrong += over / (1 + over / 3)
         if i < own:
             depth = maps[row, column, 1]
-            sd, dd, dh, hh = sd + depth, dd + depth * depth, dh + depth * points[i, 2], hh + points[i, 2] ** 2
+            sd, dd, dh, hh = (
+                sd + depth,
+                dd + depth * depth,
+                dh + depth * points[i, 2],
+                hh + points[i, 2] ** 2,
+            )
             dx, dy = dx + depth * points[i, 3], dy + depth * points[i, 4]
     # Columns 2 to 4 are centred and orthonormal, so this is the regression on depth and a plane.
     explained = max(dh, 0.0) ** 2 / (dd - sd * sd / own - dx * dx - dy * dy + 1e-9)
@@ -52,7 +57,9 @@ def cost(pose: Array, points: Array, own: int, maps: Array, frame: Array) -> tup
 
 
 @njit(cache=True, nogil=True)
-def descend(pose: Array, steps: Array, rounds: int, points: Array, own: int, maps: Array, frame: Array) -> float:
+def descend(
+    pose: Array, steps: Array, rounds: int, points: Array, own: int, maps: Array, frame: Array
+) -> float:
     """A compass search from `pose`, which it overwrites."""
     best = cost(pose, points, own, maps, frame)[0]
     scale = 1.0
@@ -84,7 +91,12 @@ def register(impression: Impression, piece: Array, around: Array, pitch: float) 
     points = np.zeros((len(piece) + len(around), 5))
     points[:, :2] = np.concatenate([piece, around])[:, :2] - centroid
     points[: len(piece), 2:] = np.column_stack([heights - flat @ (flat.T @ heights), flat])
-    data = points, len(piece), impression.maps, np.append((centroid - plan.origin) / plan.cell, plan.cell)
+    data = (
+        points,
+        len(piece),
+        impression.maps,
+        np.append((centroid - plan.origin) / plan.cell, plan.cell),
+    )
 
     reach = impression.box[2][0] / 2
     steps = np.array([0.004, 0.004, 0.004 / reach, 0.003])
@@ -93,7 +105,9 @@ def register(impression: Impression, piece: Array, around: Array, pitch: float) 
     middle = points[: len(piece), :2].mean(0)
     yaws = np.arange(0, period, np.radians(10))
     costs = [cost(np.array([*middle, yaw, flash]), *data)[0] for yaw in yaws]
-    dips = [k for k in np.argsort(costs) if costs[k] <= min(costs[k - 1], costs[(k + 1) % len(costs)])]
+    dips = [
+        k for k in np.argsort(costs) if costs[k] <= min(costs[k - 1], costs[(k + 1) % len(costs)])
+    ]
     poses = np.array([[0, 0, 0, flash]] + [[*middle, yaws[k], flash] for k in dips[:3]])
     final = np.array([descend(pose, steps, 30, *data) for pose in poses])
     best = poses[final.argmin()]

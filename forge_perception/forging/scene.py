@@ -7,7 +7,14 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.forging import sight
 from forge_perception.forging.architecture import Label
-from forge_perception.forging.bodies import Body, Seat, cavity_body, fit_billet, plain_body, seated_body
+from forge_perception.forging.bodies import (
+    Body,
+    Seat,
+    cavity_body,
+    fit_billet,
+    plain_body,
+    seated_body,
+)
 from forge_perception.forging.die import Die
 from forge_perception.forging.face import Face
 from forge_perception.forging.outline import ROUND, oriented_box, wrap
@@ -70,7 +77,9 @@ def seat_by_sight(piece: Array, cavities: list[Array], pitch: float) -> Seat | N
     if not beside:
         if np.percentile(piece[:, 2], 2) < 0.008 and piece[:, 2].min() > -0.02:
             return None  # it may fill another impression
-        offsets = [np.linalg.norm(oriented_box(each[:, :2])[0] - billet.centre) for each in cavities]
+        offsets = [
+            np.linalg.norm(oriented_box(each[:, :2])[0] - billet.centre) for each in cavities
+        ]
         return Seat(float(min(offsets)), 0.0, tilt)
     cavity = np.concatenate(beside)
     centre, yaw, size = oriented_box(cavity[:, :2])
@@ -108,7 +117,12 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
 
 
 def judge(
-    points: Array, labels: Array, confidence: Array, face: Face, die: Die | None, settings: SegmenterSettings
+    points: Array,
+    labels: Array,
+    confidence: Array,
+    face: Face,
+    die: Die | None,
+    settings: SegmenterSettings,
 ) -> Scene:
     """`points` are evenly spread and in the face's frame; the bodies come out in the work frame."""
     pitch = pitch_of(points[abs(points[:, 2]) < 0.002])
@@ -118,12 +132,16 @@ def judge(
     pieces = [rows for rows in pieces if len(rows) > 0.15 * len(pieces[0])]
     hollows = objects(points, labels, Label.CAVITY, 0.006 + 2 * pitch, pitch)
     if (pieces or hollows) and (sure := confidence[(pieces or hollows)[0]].mean()) < MIN_CONFIDENCE:
-        return unknown(f"the network is only {sure:.0%} sure of its labels: the scene is unlike its training")
+        return unknown(
+            f"the network is only {sure:.0%} sure of its labels: the scene is unlike its training"
+        )
     in_sight = [points[rows] for rows in hollows]
     if die:
         cavities = [cavity_body(each) for each in die.impressions]
     else:
-        cavities = [plain_body(points[rows], float(confidence[rows].mean()), True) for rows in hollows]
+        cavities = [
+            plain_body(points[rows], float(confidence[rows].mean()), True) for rows in hollows
+        ]
 
     ground = points[(labels != Label.FORGING) & (points[:, 2] < 0.002)]
     workpieces = []
@@ -138,9 +156,13 @@ def judge(
     if workpieces:
         state, reason = judge_seats(workpieces, settings)
         if state == "seated" and die:
-            seen = min(sight.share_seen(points, each.places[::9], pitch) for each in die.impressions)
+            seen = min(
+                sight.share_seen(points, each.places[::9], pitch) for each in die.impressions
+            )
             if seen < MIN_SEEN:
-                return unknown(f"only {seen:.0%} of the seat has points: glare may hide the workpiece")
+                return unknown(
+                    f"only {seen:.0%} of the seat has points: glare may hide the workpiece"
+                )
     elif die:
         reason = sight.hidden_when_calibrated(die, points, points[labels == Label.CAVITY], pitch)
         state = "unknown" if reason else "empty"
@@ -152,5 +174,7 @@ def judge(
         state, reason = "unknown", f"neither a cavity nor a workpiece is in sight; {CALIBRATE}"
     if state == "unknown":
         return unknown(reason)
-    placed = ([replace(b, pose=face.pose @ b.pose) for b in group] for group in (workpieces, cavities))
+    placed = (
+        [replace(b, pose=face.pose @ b.pose) for b in group] for group in (workpieces, cavities)
+    )
     return Scene(state, reason or "no workpiece, and the cavity's floor is in sight", *placed)

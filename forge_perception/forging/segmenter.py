@@ -65,7 +65,16 @@ class Segmenter:
         if self.settings.workspace:
             self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
         self.network = freeze(self.model.network, self.device)
-        self.label(look(as_points(np.full((MIN_POINTS, 3), 0.01, np.float32)), rigid(), self.extent))
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        """Loads or compiles every loop and kernel now, so that the first frame is not slow."""
+        x, y = np.mgrid[-0.2:0.2:150j, -0.2:0.2:150j].reshape(2, -1)
+        ridge = 0.02 * np.sqrt(np.maximum(1 - (x / 0.09) ** 2 - (y / 0.03) ** 2, 0))
+        for sign, stride in ((1, 1), (-1, 2), (1, 2)):
+            self.segment(
+                np.column_stack([x, y, sign * ridge])[::stride].astype(np.float32), rigid()
+            )
 
     def label(self, view: View, exhaustive: bool = False) -> tuple[Array, Array]:
         """The labels of the view's points, and PBNet's confidence in those of its sample.
@@ -100,7 +109,9 @@ class Segmenter:
         watch = Stopwatch()
         cloud = as_points(points)
         if sensor_pose is None:
-            sensor_pose = from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else rigid()
+            sensor_pose = (
+                from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else rigid()
+            )
         view = look(cloud, sensor_pose, self.extent, self.workspace)
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         watch.lap("prepare")
@@ -110,7 +121,9 @@ class Segmenter:
             labels[view.index] = inside
             watch.lap("network")
             if self.classes != CLASSES:
-                scene = unknown(f"the model's classes are {', '.join(self.classes)}: it gives labels only")
+                scene = unknown(
+                    f"the model's classes are {', '.join(self.classes)}: it gives labels only"
+                )
             elif sensor_pose[2, 3] < -0.1 and sensor_pose[2, 2] > 0.5:
                 scene = unknown(f"the camera's pose has it look up from under the die; {CALIBRATE}")
             elif view.face and len(view.sample) >= MIN_POINTS:
@@ -119,5 +132,11 @@ class Segmenter:
         scene = scene or unknown(nothing_inside(cloud, len(view.points)))
         watch.lap("scene")
         return Segmentation(
-            labels, scene.state, scene.reason, scene.workpieces, scene.cavities, sensor_pose, watch.laps
+            labels,
+            scene.state,
+            scene.reason,
+            scene.workpieces,
+            scene.cavities,
+            sensor_pose,
+            watch.laps,
         )

@@ -15,7 +15,9 @@ def blank(plan: Plan, points: Array, pitch: float) -> Array:
     """The cells of every gap that is wider than the points' own spacing explains."""
     reach = max(0.85 * pitch, plan.cell)
     core = plan.clearance(points) > reach
-    return np.asarray(ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / plan.cell))))
+    return np.asarray(
+        ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / plan.cell)))
+    )
 
 
 def largest_patch(cells: Array) -> float:
@@ -52,7 +54,9 @@ def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float)
     impressions = plan.clearance(cavity) <= 1.5 * pitch
     patches = ndimage.label(covered)[0]
     touching = np.isin(patches, patches[covered & impressions])
-    suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (touching & (plan.clearance(cavity) < 0.04))
+    suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (
+        touching & (plan.clearance(cavity) < 0.04)
+    )
     return patch_reason(largest_patch(suspect), min(map(len, cavities)) * pitch**2)
 
 

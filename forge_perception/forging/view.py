@@ -43,7 +43,9 @@ def move(points: Array, pose: Array) -> None:
     for i in range(len(points)):
         a, b, c = points[i, 0], points[i, 1], points[i, 2]
         for axis in range(3):
-            points[i, axis] = pose[axis, 0] * a + pose[axis, 1] * b + pose[axis, 2] * c + pose[axis, 3]
+            points[i, axis] = (
+                pose[axis, 0] * a + pose[axis, 1] * b + pose[axis, 2] * c + pose[axis, 3]
+            )
 
 
 @njit(cache=True, nogil=True, inline="always")

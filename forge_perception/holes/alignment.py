@@ -36,7 +36,12 @@ class Pattern:
 
     @classmethod
     def of(cls, holes: list[Hole] | list[Nominal]) -> "Pattern":
-        return cls(*(np.array([getattr(h, key) for h in holes]) for key in ("center", "normal", "diameter")))
+        return cls(
+            *(
+                np.array([getattr(h, key) for h in holes])
+                for key in ("center", "normal", "diameter")
+            )
+        )
 
     def frame(self, first: int, second: int) -> Array:
         """At one hole, with z along its normal and x toward another."""
@@ -51,9 +56,14 @@ class Pattern:
 
 def guesses(nominal: Pattern, measured: Pattern) -> list[Array]:
     """Poses that put a pair of nominals on a pair of holes, far apart ones first."""
-    alike = abs(nominal.diameters[:, None] - measured.diameters) < 0.001 + 0.15 * nominal.diameters[:, None]
+    alike = (
+        abs(nominal.diameters[:, None] - measured.diameters)
+        < 0.001 + 0.15 * nominal.diameters[:, None]
+    )
     if len(nominal.centers) == 1:
-        return [measured.frame(k, k) @ np.linalg.inv(nominal.frame(0, 0)) for k in np.flatnonzero(alike)]
+        return [
+            measured.frame(k, k) @ np.linalg.inv(nominal.frame(0, 0)) for k in np.flatnonzero(alike)
+        ]
     lengths, spans = (cdist(each.centers, each.centers) for each in (nominal, measured))
     known = alike.any(0)
     spans = np.triu(spans * np.outer(known, known) * (spans < lengths.max() + GATE))
@@ -62,7 +72,9 @@ def guesses(nominal: Pattern, measured: Pattern) -> list[Array]:
         a, b = divmod(int(flat), len(spans))
         if max(uses[a], uses[b]) >= (4 if len(spans) < 30 else 1):
             continue
-        pairs = np.argwhere((abs(lengths - spans[a, b]) < GATE) & np.outer(alike[:, a], alike[:, b]) & (lengths > 0))
+        pairs = np.argwhere(
+            (abs(lengths - spans[a, b]) < GATE) & np.outer(alike[:, a], alike[:, b]) & (lengths > 0)
+        )
         poses += [measured.frame(a, b) @ np.linalg.inv(nominal.frame(i, j)) for i, j in pairs]
         uses[[a, b]] += len(pairs) > 0
         bases += len(pairs) > 0
@@ -75,7 +87,9 @@ def fit_part(nominal: Pattern, measured: Pattern, matches: Array) -> Array:
     """Least squares over the matched holes, less any that lies far further off than the rest."""
     rows = np.flatnonzero(matches >= 0)
     pose = align(nominal.anchors(rows), measured.anchors(matches[rows]))
-    misses = np.linalg.norm(apply(pose, nominal.centers[rows]) - measured.centers[matches[rows]], axis=1)
+    misses = np.linalg.norm(
+        apply(pose, nominal.centers[rows]) - measured.centers[matches[rows]], axis=1
+    )
     rows = rows[misses <= max(2.5 * np.median(misses), TIE / 4)]
     return align(nominal.anchors(rows), measured.anchors(matches[rows]))
 
@@ -91,11 +105,15 @@ def find_alignment(nominals: list[Nominal], holes: list[Hole], hint: Array | Non
         distances, nearest = tree.query(apply(pose, nominal.centers))
         closest = np.full(len(holes), np.inf)
         np.minimum.at(closest, nearest, distances)
-        return np.where((distances < gate) & (distances == closest[nearest]), nearest, -1), distances
+        return np.where(
+            (distances < gate) & (distances == closest[nearest]), nearest, -1
+        ), distances
 
     needed = max(min(2, len(nominals)), min(3, len(nominals) - 1))
     fits: dict[bytes, tuple[float, float, Alignment]] = {}
-    for rough in {(m := match(pose, 2 * GATE)[0]).tobytes(): m for pose in guesses(nominal, measured)}.values():
+    for rough in {
+        (m := match(pose, 2 * GATE)[0]).tobytes(): m for pose in guesses(nominal, measured)
+    }.values():
         if (rough >= 0).sum() < needed:
             continue
         matches = match(fit_part(nominal, measured, rough), GATE)[0]
@@ -103,17 +121,28 @@ def find_alignment(nominals: list[Nominal], holes: list[Hole], hint: Array | Non
             pose = fit_part(nominal, measured, matches)
             misses = np.hypot(match(pose, GATE)[1], nominal.diameters - measured.diameters[matches])
             misfit = float(np.square(np.minimum(misses[found], GATE)).sum())
-            fits[matches.tobytes()] = misfit + (~found).sum() * GATE**2, misfit, Alignment(pose, matches)
+            fits[matches.tobytes()] = (
+                misfit + (~found).sum() * GATE**2,
+                misfit,
+                Alignment(pose, matches),
+            )
     if not fits:
         raise AlignmentError(
             f"the nominal pattern is not among the {len(holes)} holes found: is it the right part, "
             "scanned from the nominals' +z side?"
         )
     cost, misfit, _ = min(fits.values(), key=lambda fit: fit[0])
-    tied = [fit for own, _, fit in fits.values() if own - cost <= max(TIE**2, min(misfit, GATE**2 / 2))]
+    tied = [
+        fit for own, _, fit in fits.values() if own - cost <= max(TIE**2, min(misfit, GATE**2 / 2))
+    ]
     if len(tied) > 1 and hint is not None:
-        apart = [np.linalg.norm(apply(fit.pose, nominal.centers) - apply(hint, nominal.centers)) for fit in tied]
-        tied = [fit for fit, distance in zip(tied, apart, strict=True) if distance <= 2 * min(apart)]
+        apart = [
+            np.linalg.norm(apply(fit.pose, nominal.centers) - apply(hint, nominal.centers))
+            for fit in tied
+        ]
+        tied = [
+            fit for fit, distance in zip(tied, apart, strict=True) if distance <= 2 * min(apart)
+        ]
     if len(tied) > 1:
         raise AlignmentError(
             f"the nominal pattern fits in {len(tied)} ways: add a hole that breaks its symmetry, or "
@@ -122,7 +151,9 @@ def find_alignment(nominals: list[Nominal], holes: list[Hole], hint: Array | Non
     return tied[0]
 
 
-def on_datums(alignment: Alignment, nominals: list[Nominal], holes: list[Hole], datums: list[int]) -> Alignment:
+def on_datums(
+    alignment: Alignment, nominals: list[Nominal], holes: list[Hole], datums: list[int]
+) -> Alignment:
     """Keeps the best fit's plane; the first datum gives the origin, the second the direction."""
     for datum in datums:
         if alignment.matches[datum] < 0:

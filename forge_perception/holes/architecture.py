@@ -8,7 +8,7 @@ class CHBSArchitecture:
     """The defaults are the `fast` preset. `lstm` is the paper's Table 4; the neighbours, Table 5."""
 
     classes: tuple[str, ...] = ("other", "boundary")
-    pitch: tuple[float, ...] = (0.0001, 0.0005)  # m, the range that training covers
+    pitch: tuple[float, ...] = (0.0001, 0.0008)  # m, the range that training covers
     points: int = 512  # drawn from each region
     local_neighbours: int = 16  # 0 leaves that neighbourhood out
     global_neighbours: int = 128

@@ -71,12 +71,13 @@ def regress(u: Array, v: Array, w: Array, used: Array) -> tuple[float, float, fl
 
 @njit(cache=True, nogil=True)
 def probe(top: Array, u: float, v: float, radius: float, reach: float, step: float) -> Array:
-    """Going inward on each ray, x y z of the last surface before a lasting drop; NaN for none."""
+    """Going inward on each ray, x y z of the surface before a lasting drop; NaN for none."""
     hits = np.full((3, RAYS), np.nan)
     for ray in range(RAYS):
         cos, sin = np.cos(2 * np.pi * ray / RAYS), np.sin(2 * np.pi * ray / RAYS)
-        level, last, low, solid = VOID, 0.0, 0, 0
-        for distance in np.arange(radius + reach, max(radius - reach - 3, 0), -1.0):
+        level, last, low, solid, least = VOID, 0.0, 0, 0, np.inf
+        for inward in range(int(min(2 * reach + 3, radius + reach)) + 1):
+            distance = radius + reach - inward
             row, column = int(u + distance * cos), int(v + distance * sin)
             inside = 0 <= row < top.shape[0] and 0 <= column < top.shape[1]
             height = top[row, column] if inside else VOID
@@ -85,10 +86,15 @@ def probe(top: Array, u: float, v: float, radius: float, reach: float, step: flo
                 level, last, low = height, distance, 0
             elif solid < 2:
                 level, solid = height, 0  # a speck or a spike, not a surface
-            elif (low := low + 1) == 3:
-                hits[0, ray], hits[1, ray] = (last - 0.5) * cos, (last - 0.5) * sin
-                hits[2, ray] = level
-                break
+            elif low < 2:
+                low += 1
+            else:
+                # A table's edge or a speck on the floor may be nearer, but the rim is higher.
+                miss = abs(last - radius) - 0.5 * level
+                if miss < least:
+                    hits[0, ray], hits[1, ray] = (last - 0.5) * cos, (last - 0.5) * sin
+                    hits[2, ray], least = level, miss
+                level, low, solid = height, 0, 0
     return hits
 
 
@@ -110,7 +116,9 @@ def settle(top: Array, u: float, v: float, radius: float, step: float, max_slack
             p, q = x + slope_x * stretch, y + slope_y * stretch
             a, b, c = regress(2 * p, 2 * q, p * p + q * q, used)
             radius = np.sqrt(max(c + a * a + b * b, 0.0))
-            miss = np.maximum(np.abs(np.hypot(p - a, q - b) - radius), np.abs(z - lift - height) / 2)
+            miss = np.maximum(
+                np.abs(np.hypot(p - a, q - b) - radius), np.abs(z - lift - height) / 2
+            )
             used = miss < max(1.2, 2.2 * miss[used].mean())
         share = (miss < slack).sum() / RAYS
         if share < needed:
@@ -119,14 +127,18 @@ def settle(top: Array, u: float, v: float, radius: float, step: float, max_slack
         shrink = (slope_x * a + slope_y * b) / (norm * (1 + norm))
         a, b = a - slope_x * shrink, b - slope_y * shrink
         u, v, height = u + a, v + b, height + slope_x * a + slope_y * b
-        found = np.array([u, v, height, slope_x, slope_y, radius, share - 0.05 * miss[used].mean() / slack])
+        found = np.array(
+            [u, v, height, slope_x, slope_y, radius, share - 0.05 * miss[used].mean() / slack]
+        )
         if not (radius < max(top.shape) and norm < 2):
             return np.zeros(7)
     return found
 
 
 @njit(cache=True, nogil=True)
-def search(top: Array, step: float, max_slack: float, smallest: float, largest: float) -> list[Array]:
+def search(
+    top: Array, step: float, max_slack: float, smallest: float, largest: float
+) -> list[Array]:
     edges = edge_cells(top, step)
     path = np.empty((1 << 16, 2))
     found = [np.zeros(7) for _ in range(0)]
@@ -162,11 +174,20 @@ def propose(heights: HeightMap, smallest: float, largest: float) -> list[tuple[f
     """Circles of about that range of radii, each with its merit, from 0 to 1."""
     cell = heights.cell
     step = max(MIN_STEP / cell, 0.9)
-    circles = search(heights.top, step, MAX_SLACK / cell, 0.75 * smallest / cell, 1.1 * largest / cell)
+    circles = search(
+        heights.top, step, MAX_SLACK / cell, 0.75 * smallest / cell, 1.1 * largest / cell
+    )
     to_scan = np.linalg.inv(heights.to_cells)
     return [
-        (share, Circle(apply(to_scan, np.array([u, v, w])), unit(to_scan[:3, :3] @ [-a, -b, 1]), r * cell))
-        for u, v, w, a, b, r, share in (circles[i] for i in distinct(np.reshape(circles, (-1, 7))[:, [0, 1, 2, 5, 6]]))
+        (
+            share,
+            Circle(
+                apply(to_scan, np.array([u, v, w])), unit(to_scan[:3, :3] @ [-a, -b, 1]), r * cell
+            ),
+        )
+        for u, v, w, a, b, r, share in (
+            circles[i] for i in distinct(np.reshape(circles, (-1, 7))[:, [0, 1, 2, 5, 6]])
+        )
     ]
 
 

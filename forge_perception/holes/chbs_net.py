@@ -27,7 +27,14 @@ def take(features: Tensor, index: Tensor) -> Tensor:
 def neighbour_max(features: Tensor, neighbours: Tensor) -> Tensor:
     """The maximum of features (B, N, C) over each row of neighbours (B, M, K), as (B, M, C)."""
     bags = flat_rows(neighbours, features.size(1)).flatten(0, 1)
-    pooled = functional.embedding_bag(bags, features.flatten(0, 1), mode="max")
+    table = features.flatten(0, 1)
+    if features.requires_grad:
+        pooled = functional.embedding_bag(bags, table, mode="max")
+    else:  # three times as fast, but its gradient would keep every step
+        columns = bags.t().contiguous()
+        pooled = table.index_select(0, columns[0])
+        for k in range(1, columns.size(0)):
+            pooled = torch.maximum(pooled, table.index_select(0, columns[k]))
     return pooled.view(neighbours.size(0), neighbours.size(1), -1)
 
 

@@ -21,7 +21,11 @@ def draw_points(region: Region, count: int) -> Array:
     """`count` rows, mostly of the face near the circle; a small region repeats its points."""
     weight = 0.03 + 1 / (1 + np.square(np.square(region.outside / (2.5 * region.gap))))
     priority = region.key / np.where(region.depth > 0.001, 0.25 * weight, weight)
-    rows = np.argpartition(priority, count)[:count] if len(priority) > count else np.arange(len(priority))
+    rows = (
+        np.argpartition(priority, count)[:count]
+        if len(priority) > count
+        else np.arange(len(priority))
+    )
     # The order must be random too, because downsampling keeps the first rows.
     return np.resize(rows[np.argsort(region.key[rows] * 65536 % 1)], count)
 

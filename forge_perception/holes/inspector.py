@@ -15,7 +15,7 @@ from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
 from forge_perception.holes.candidates import distinct
 from forge_perception.holes.chbs_net import CHBSNet
-from forge_perception.holes.graph import FEATURES, describe, draw_points, stack
+from forge_perception.holes.graph import describe, draw_points, stack
 from forge_perception.holes.measure import Hole, measure, sector_probability
 from forge_perception.holes.nominals import Nominal, read_nominals
 from forge_perception.holes.regions import find_regions
@@ -28,7 +28,8 @@ from forge_perception.models.script import choose_device, freeze, inference
 from forge_perception.stopwatch import Stopwatch
 
 BATCH = 8  # regions through the network at once
-GAPS = (0.00001, 0.0016)  # m between points, outside which a scan is not one to measure holes in
+RESOLVED = 5.5  # gaps across the smallest hole that CHBS-Net has learnt
+GAPS = (0.00001, 0.0012)  # m between points, outside which a scan is not one to measure holes in
 RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
 
 
@@ -45,11 +46,13 @@ class Inspection:
     model_sha256: str
     times: dict[str, float]  # s per stage
 
-    @property
-    def extra(self) -> list[int]:
-        """The holes that no nominal accounts for."""
-        matched = {check.hole for check in self.checks}
-        return [k for k in range(len(self.holes)) if self.checks and k not in matched]
+    def labels(self, points: Array) -> Array:
+        """For the points that were inspected: 1 on a hole's boundary, 255 if invalid, else 0."""
+        labels = np.where(
+            np.isfinite(points[:, 0] + points[:, 1] + points[:, 2]), np.uint8(0), np.uint8(255)
+        )
+        labels[self.boundary] = 1
+        return labels
 
 
 def nominals_of(settings: InspectorSettings) -> list[Nominal]:
@@ -66,7 +69,11 @@ def check_gap(gap: float) -> None:
     if gap < GAPS[0]:
         raise CloudError(f"{apart}: its unit is probably m, not mm")
     if gap > GAPS[1]:
-        cause = "its unit is probably mm, not m" if gap > 0.02 else "that is too coarse to measure holes"
+        cause = (
+            "its unit is probably mm, not m"
+            if gap > 0.02
+            else "that is too coarse to measure holes"
+        )
         raise CloudError(f"{apart}: {cause}")
 
 
@@ -80,7 +87,13 @@ class HoleInspector:
         self.model = load_model(CHBSNet, self.settings.model)
         self.sizes = self.model.network.architecture
         self.network = freeze(self.model.network, self.device)
-        self.probabilities([np.zeros((self.sizes.points, FEATURES), np.float32)])
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        """Loads or compiles every loop and kernel now, so that the first scan is not slow."""
+        x, y = np.mgrid[-0.015:0.015:100j, -0.015:0.015:100j].reshape(2, -1)
+        plate = np.column_stack([x, y, 0 * x])[np.hypot(x, y) > 0.005].astype(np.float32)
+        self.inspect(plate, toward=[0, 0, 1], nominals="")
 
     def probabilities(self, regions: list[Array]) -> Array:
         """(B, N): for the features of B regions, each point's probability of being boundary."""
@@ -92,7 +105,9 @@ class HoleInspector:
         self, points: Array, sampling: Sampling, settings: InspectorSettings, watch: Stopwatch
     ) -> Iterator[tuple[Region, Edge, Array, Array]]:
         """Each proposed region with its edge, the rows that CHBS-Net saw, and what it made of them."""
-        regions = find_regions(points, sampling, settings.min_diameter / 2, settings.max_diameter / 2)
+        regions = find_regions(
+            points, sampling, settings.min_diameter / 2, settings.max_diameter / 2
+        )
         while batch := list(islice(regions, BATCH)):
             edges = [find_edge(region) for region in batch]
             rows = [draw_points(region, self.sizes.points) for region in batch]
@@ -119,22 +134,45 @@ class HoleInspector:
         settings = replace(self.settings, **overrides)
         nominals = nominals_of(settings)
         cloud = as_points(points)
-        sides = unit(np.reshape(settings.toward_sensor if toward is None else toward, (-1, 3)).astype(float))
+        sides = unit(
+            np.reshape(settings.toward_sensor if toward is None else toward, (-1, 3)).astype(float)
+        )
         sampling = survey(cloud, sides)
         check_gap(sampling.gap)
-        low, high = settings.min_diameter * (1 - RANGE_SLACK), settings.max_diameter * (1 + RANGE_SLACK / 4)
+        low, high = (
+            settings.min_diameter * (1 - RANGE_SLACK),
+            settings.max_diameter * (1 + RANGE_SLACK / 4),
+        )
         found: list[tuple[Hole, Array]] = []
-        for region, edge, rows, probability in self.judged_regions(cloud, sampling, settings, watch):
+        for region, edge, rows, probability in self.judged_regions(
+            cloud, sampling, settings, watch
+        ):
             sectors = sector_probability(region, edge, rows, probability)
             measured = measure(region, edge, sectors, settings, np.cumsum(passes))
             if measured and low <= measured[0].diameter <= high:
                 found.append(measured)
-        merits = np.reshape([[*hole.center, hole.radius, hole.coverage] for hole, _ in found], (-1, 5))
-        found = sorted((found[k] for k in distinct(merits)), key=lambda each: tuple(each[0].center.round(3)))
+        merits = np.reshape(
+            [[*hole.center, hole.radius, hole.coverage] for hole, _ in found], (-1, 5)
+        )
+        found = sorted(
+            (found[k] for k in distinct(merits)), key=lambda each: tuple(each[0].center.round(3))
+        )
         holes = [hole for hole, _ in found]
         boundary = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in found)])
         part = judge_part(holes, nominals, cloud, sampling.gap, settings)
+        if (smallest := RESOLVED * sampling.gap) > settings.min_diameter:
+            coarse = f"holes under {smallest * 1e3:.1f} mm may be missed at this pitch"
+            part = replace(part, reason=f"{part.reason}; {coarse}")
         watch.lap("verdict")
         return Inspection(
-            holes, part.verdict, part.reason, part.checks, part.pose, boundary, sampling.gap, settings, self.model.sha256, watch.laps
+            holes,
+            part.verdict,
+            part.reason,
+            part.checks,
+            part.pose,
+            boundary,
+            sampling.gap,
+            settings,
+            self.model.sha256,
+            watch.laps,
         )

@@ -19,8 +19,14 @@ MAX_BYTES = 2_000_000
 MAX_HOLES = 2000
 NAMES = {
     "name": ("name", "id", "hole", "hole name", "hole id", "label", "feature", "tag"),
-    **{axis: (axis, f"center {axis}", f"centre {axis}", f"nominal {axis}", f"{axis} nominal") for axis in "xyz"},
-    **{f"n{axis}": (f"n{axis}", f"normal {axis}", ijk) for axis, ijk in zip("xyz", "ijk", strict=True)},
+    **{
+        axis: (axis, f"center {axis}", f"centre {axis}", f"nominal {axis}", f"{axis} nominal")
+        for axis in "xyz"
+    },
+    **{
+        f"n{axis}": (f"n{axis}", f"normal {axis}", ijk)
+        for axis, ijk in zip("xyz", "ijk", strict=True)
+    },
     "diameter": ("diameter", "dia", "d", "ø", "⌀", "nominal diameter"),
     "tolerance": ("tolerance", "tol", "diameter tolerance", "diameter tol", "dia tol"),
     "upper": ("upper", "upper tolerance", "upper tol", "tol plus", "tol+", "+tol", "plus"),
@@ -48,7 +54,10 @@ class Nominal:
 
 def key_of(column: Column) -> str | None:
     compact = column.name.replace(" ", "")
-    return next((key for key, names in NAMES.items() if compact in (n.replace(" ", "") for n in names)), None)
+    return next(
+        (key for key, names in NAMES.items() if compact in (n.replace(" ", "") for n in names)),
+        None,
+    )
 
 
 def csv_rows(path: Path) -> list[Row]:
@@ -77,7 +86,11 @@ def yaml_rows(path: Path) -> list[Row]:
         content = yaml.load(tables.read_text(path), yaml.BaseLoader)  # text stays text: 010, no
     except yaml.YAMLError as error:
         raise SettingsError(f"{path}: {error}") from error
-    top = {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {"holes": content}
+    top = (
+        {key.lower(): value for key, value in content.items()}
+        if isinstance(content, dict)
+        else {"holes": content}
+    )
     if top.get("format_version", "1") != str(FORMAT_VERSION):
         raise SettingsError(f"{path}: has format {top['format_version']}, not {FORMAT_VERSION}")
     holes, unit = top.get("holes"), str(top.get("unit", top.get("units", "mm"))).lower()
@@ -96,7 +109,9 @@ def yaml_rows(path: Path) -> list[Row]:
 def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nominal:
     where, columns, cells = row
     if any(cells[len(columns) :]):
-        raise SettingsError(f"{where}: has more cells than the header; is a comma both decimal and separator?")
+        raise SettingsError(
+            f"{where}: has more cells than the header; is a comma both decimal and separator?"
+        )
     given: dict[str, tuple[str, str | None]] = {}
     for column, cell in zip(columns, cells, strict=False):
         if (key := key_of(column)) in given:
@@ -135,7 +150,9 @@ def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nomin
         lower = -upper
     zone = length("position", position or None)
     if not (lower < upper and max(-lower, upper) < diameter / 2 and zone >= 0):
-        raise SettingsError(f"{where}: tolerances are deviations from the diameter, and leave no range here")
+        raise SettingsError(
+            f"{where}: tolerances are deviations from the diameter, and leave no range here"
+        )
     name, flag = given.get("name", (str(number),))[0], given.get("mmc", ("",))[0].lower()
     if flag not in FLAGS:
         raise SettingsError(f"{where}: mmc must be yes or no, not {flag!r}")
@@ -144,14 +161,18 @@ def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nomin
     normal = np.array([length(key, 0.0) for key in ("nx", "ny", "nz")])
     normal = normal / np.linalg.norm(normal) if normal.any() else np.eye(3)[2]
     center = np.array([length("x"), length("y"), length("z", None if "z" in listed else 0.0)])
-    return Nominal(name, center, normal, diameter, diameter + lower, diameter + upper, zone, FLAGS[flag])
+    return Nominal(
+        name, center, normal, diameter, diameter + lower, diameter + upper, zone, FLAGS[flag]
+    )
 
 
 def read_nominals(path: Path, tolerance: float = 0.0, position: float = 0.0) -> list[Nominal]:
     """`tolerance` and `position`, in metres, serve the holes for which the file gives none."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise SettingsError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes for nominals")
+            raise SettingsError(
+                f"{path}: is larger than the limit of {MAX_BYTES:,} bytes for nominals"
+            )
         rows = yaml_rows(path) if path.suffix.lower() in (".yaml", ".yml") else csv_rows(path)
     except (OSError, csv.Error) as error:
         raise SettingsError(f"{path}: cannot be read ({error})") from error

@@ -13,7 +13,9 @@ from forge_perception.holes.sampling import Sampling
 FINEST_CELL = 0.00012  # m; below this, an edge's own roughness is larger than a cell
 
 
-def find_regions(points: Array, sampling: Sampling, smallest: float, largest: float) -> Iterator[Region]:
+def find_regions(
+    points: Array, sampling: Sampling, smallest: float, largest: float
+) -> Iterator[Region]:
     """Regions around every opening of about that range of radii, one at a time."""
     cell = max(sampling.gap, FINEST_CELL)
     maps = [HeightMap.of(points, sampling.bulk, view, cell) for view in sampling.views]

@@ -19,6 +19,7 @@ BAND = 1.5  # gaps from the edge within which a point of the face is a boundary 
 FACE_DEPTH = 0.0005  # m below the face that a boundary point may lie
 BURR_HEIGHT = 0.002  # m above the face up to which a point is material
 DEPTH_SEEN = 0.012  # m of a hole's inside that a region holds
+SLOPE = 0.25  # inward per depth, from which a surface is a slope and not a wall
 SLAB = (0.00025, 0.0008)  # m, least and most of the depth that counts as face
 # A sensor that looks in aslant also puts points on the wall, evenly over its depth. These weights,
 # by depth in slabs, integrate to zero, so the wall's lower points cancel its upper ones.
@@ -98,6 +99,11 @@ def slab_depth(region: Region) -> float:
     if len(floor) > 20:
         level = float(np.percentile(floor, 10))
         limit, wall = min(limit, level / 2.4), wall[wall < 0.8 * level]
+    fallen = (abs(outside) < 2 * gap) & (depth > 0.6 * SLAB[0]) & (depth < 1.2 * limit)
+    if fallen.sum() > 0.1 * 2 * np.pi * region.circle.radius / gap:
+        spreads = np.cov(depth[fallen], outside[fallen])
+        if spreads[0, 1] < -SLOPE * spreads[0, 0]:
+            return limit  # a chamfer, or an edge that the sensor curls down, is material still
     reach = float(np.percentile(wall, 85)) / 2 if len(wall) > 5 else 0.0
     return min(max(reach, SLAB[0]), limit)
 
@@ -160,7 +166,7 @@ def fit_rim(edge: Edge, gap: float, accepted: Array | bool = True) -> RimFit | N
         inverse = np.linalg.inv((design * weights) @ design.T + 1e-9 * np.eye(3))
         offset = inverse @ (design * weights) @ measured
         residuals = measured - offset @ design
-        weights = biweight(residuals, max(spread(residuals), 0.04 * gap))
+        weights = biweight(residuals, max(spread(residuals), 0.08 * gap))
     variance = (weights * residuals**2).sum() / max(weights.sum() - 3, 1)
     all_residuals, all_weights = np.full(len(used), np.nan), np.zeros(len(used))
     all_residuals[used], all_weights[used] = residuals, weights

@@ -39,7 +39,10 @@ def draw_voxels(points: Array, size: float, share: float) -> Array:
     count = 0
     for i in range(len(points)):
         x, y, z = points[i, 0] / size, points[i, 1] / size, points[i, 2] / size
-        if abs(x) + abs(y) + abs(z) < 1e15 and scramble(np.floor(x), np.floor(y), np.floor(z)) < share:
+        if (
+            abs(x) + abs(y) + abs(z) < 1e15
+            and scramble(np.floor(x), np.floor(y), np.floor(z)) < share
+        ):
             kept[count] = i
             count += 1
     return points[kept[:count]].astype(np.float64)
@@ -69,7 +72,10 @@ def neighbourhoods(points: Array, bulk: Array) -> Array:
 def choose_views(normals: Array, toward: Array) -> list[Array]:
     facing = normals @ toward.T
     facing = facing[np.arange(len(normals)), abs(facing).argmax(1)]
-    normals = (normals * np.sign(facing)[:, None])[abs(facing) > 0.15]
+    steep = abs(facing) < 0.15  # walls, unless the whole part stands on edge
+    normals = (normals * np.copysign(1, facing)[:, None])[
+        ~steep | (steep.mean() > 0.3 if len(steep) else False)
+    ]
     views: list[Array] = []
     while len(normals) and len(views) < MAX_VIEWS:
         cosines = normals @ normals.T

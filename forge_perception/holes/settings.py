@@ -25,10 +25,15 @@ class InspectorSettings(PipelineSettings):
     nominals: str = setting("", "CSV or YAML file of nominal holes", live=True)
     serial: str = setting("", "the part's serial, recorded in its results", live=True)
     datums: str = setting(
-        "", "two nominal holes, as `A,B`: the origin and the direction; empty is a best fit", live=True
+        "",
+        "two nominal holes, as `A,B`: the origin and the direction; empty is a best fit",
+        live=True,
     )
     part_pose: tuple[float, ...] = setting(
-        (), "rough x y z qx qy qz qw of the part, to tell a symmetric pattern's ends apart", size=7, live=True
+        (),
+        "rough x y z qx qy qz qw of the part, to tell a symmetric pattern's ends apart",
+        size=7,
+        live=True,
     )
     diameter_tolerance: float = setting(
         0.0, "m either way, for nominals that give none", limits=(0, 0.01), live=True
@@ -63,7 +68,9 @@ class ScanSettings(StreamSettings):
     max_pose_gap: float = setting(
         0.12, "s between poses past which the profiles between them are dropped", limits=(0.002, 5)
     )
-    auto_scan: bool = setting(True, "profiles outside `start_scan` and `finish_scan` make scans too")
+    auto_scan: bool = setting(
+        True, "profiles outside `start_scan` and `finish_scan` make scans too"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -53,17 +53,30 @@ def check_hole(nominal: Nominal, center: Array, hole: Hole, index: int, sigma: f
     offset = hole.center - center
     position = 2 * float(np.linalg.norm(offset - (offset @ hole.normal) * hole.normal))
     size_doubt = COVERAGE_FACTOR * 2 * hole.radius_sigma
-    bonus = nominal.mmc * float(np.clip(hole.diameter, nominal.smallest, nominal.largest) - nominal.smallest)
-    limit, doubt = nominal.position + bonus, float(np.hypot(COVERAGE_FACTOR * 2 * sigma, nominal.mmc * size_doubt))
+    bonus = nominal.mmc * float(
+        np.clip(hole.diameter, nominal.smallest, nominal.largest) - nominal.smallest
+    )
+    limit, doubt = (
+        nominal.position + bonus,
+        float(np.hypot(COVERAGE_FACTOR * 2 * sigma, nominal.mmc * size_doubt)),
+    )
     margins = {
-        "diameter": (min(hole.diameter - nominal.smallest, nominal.largest - hole.diameter), size_doubt),
+        "diameter": (
+            min(hole.diameter - nominal.smallest, nominal.largest - hole.diameter),
+            size_doubt,
+        ),
         "position": (limit - position, doubt),
     }
     out = [name for name, (margin, unsure) in margins.items() if margin < -unsure]
     close = [name for name, (margin, unsure) in margins.items() if margin < unsure]
     verdict, reason = "pass", ""
-    if hole.disagreement > DISAGREEMENT * np.sqrt(hole.center_sigma**2 - (hole.disagreement / 4) ** 2):
-        verdict, reason = "undecided", f"overlapping passes disagree by {hole.disagreement * 1e3:.2f} mm"
+    if hole.disagreement > DISAGREEMENT * np.sqrt(
+        hole.center_sigma**2 - (hole.disagreement / 4) ** 2
+    ):
+        verdict, reason = (
+            "undecided",
+            f"overlapping passes disagree by {hole.disagreement * 1e3:.2f} mm",
+        )
     elif out:
         verdict, reason = "fail", " and ".join(out) + " out of tolerance"
     elif close:
@@ -73,7 +86,9 @@ def check_hole(nominal: Nominal, center: Array, hole: Hole, index: int, sigma: f
 
 def check_absent(nominal: Nominal, pose: Array, scan: cKDTree, reach: float) -> Check:
     """Missing only where the scan shows the face all round the place."""
-    circle = Circle(apply(pose, nominal.center), pose[:3, :3] @ nominal.normal, nominal.diameter / 2)
+    circle = Circle(
+        apply(pose, nominal.center), pose[:3, :3] @ nominal.normal, nominal.diameter / 2
+    )
     ring = circle.points(np.linspace(0, 2 * np.pi, 72, endpoint=False), 0.0015)
     if np.mean(scan.query(ring)[0] < reach + 0.02 * nominal.diameter) > 0.95:
         return Check(nominal, circle.center, "missing", "the face is there, and no round hole")
@@ -90,18 +105,31 @@ def relative_sigma(row: int, alignment: Alignment, holes: list[Hole], datums: li
     first, second = (holes[alignment.matches[datum]] for datum in datums)
     if row == datums[1]:
         return float(np.hypot(first.center_sigma, second.center_sigma))
-    levers = [np.linalg.norm(hole.center - other.center) * own.center_sigma for own, other in ((first, second), (second, first))]
-    return float(np.hypot(hole.center_sigma, np.hypot(*levers) / np.linalg.norm(first.center - second.center)))
+    levers = [
+        np.linalg.norm(hole.center - other.center) * own.center_sigma
+        for own, other in ((first, second), (second, first))
+    ]
+    return float(
+        np.hypot(
+            hole.center_sigma, np.hypot(*levers) / np.linalg.norm(first.center - second.center)
+        )
+    )
 
 
 def judge_part(
-    holes: list[Hole], nominals: list[Nominal], points: Array, gap: float, settings: InspectorSettings
+    holes: list[Hole],
+    nominals: list[Nominal],
+    points: Array,
+    gap: float,
+    settings: InspectorSettings,
 ) -> Verdict:
     if not nominals:
         return Verdict("measured", f"{len(holes)} holes, and no nominals to judge them by")
     datums = datum_rows(nominals, settings.datums)
     try:
-        alignment = find_alignment(nominals, holes, from_pose(settings.part_pose) if settings.part_pose else None)
+        alignment = find_alignment(
+            nominals, holes, from_pose(settings.part_pose) if settings.part_pose else None
+        )
         alignment = on_datums(alignment, nominals, holes, datums) if datums else alignment
     except AlignmentError as error:
         return Verdict("undecided", str(error))
@@ -114,9 +142,19 @@ def judge_part(
             checks.append(check_absent(nominal, alignment.pose, scan, reach))
         else:
             sigma = relative_sigma(row, alignment, holes, datums)
-            checks.append(check_hole(nominal, apply(alignment.pose, nominal.center), holes[index], int(index), sigma))
+            checks.append(
+                check_hole(
+                    nominal, apply(alignment.pose, nominal.center), holes[index], int(index), sigma
+                )
+            )
     counts = Counter(check.verdict for check in checks)
-    verdict = "fail" if counts["fail"] or counts["missing"] else "pass" if counts["pass"] == len(checks) else "undecided"
+    verdict = (
+        "fail"
+        if counts["fail"] or counts["missing"]
+        else "pass"
+        if counts["pass"] == len(checks)
+        else "undecided"
+    )
     counts["extra"] = len(holes) - int((alignment.matches >= 0).sum())
     names = tuple(nominals[row].name for row in datums)
     basis = f"on datums {' and '.join(names)}" if names else "by best fit, with no datum"

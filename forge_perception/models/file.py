@@ -74,7 +74,9 @@ def load_model(network_type: type[NetworkType], path: str | Path | None) -> Mode
         )
     try:
         sizes = json.loads(metadata["architecture"])
-        sizes = {key: tuple(size) if isinstance(size, list) else size for key, size in sizes.items()}
+        sizes = {
+            key: tuple(size) if isinstance(size, list) else size for key, size in sizes.items()
+        }
         network = network_type(network_type.architecture_type(**sizes))
         network.load_state_dict(weights)
         training = json.loads(metadata["training"])

@@ -29,6 +29,7 @@ class Conditions:
 
 CONDITIONS = {
     "mixed": Conditions(),
+    "steady": Conditions(glare=(0, 0), tongs=0.0),  # a robot's cell, between its moves
     "lab": Conditions((0, 5), (0.00005, 0.0002), (0, 0), (0, 0), (0, 0), 0.0),
     "shop": Conditions((20, 35), (0.0006, 0.001), (0.1, 0.25), (0.6, 1), (0.25, 0.38), 0.7),
 }
@@ -68,7 +69,9 @@ class Station:
         view = self.camera.distance if points >= FULL_FRAME else self.camera.view
         return replace(self, camera=replace(self.camera, points=points, view=view))
 
-    def frame(self, rng: Generator, placement: str | None = None, stage: str | None = None) -> Frame:
+    def frame(
+        self, rng: Generator, placement: str | None = None, stage: str | None = None
+    ) -> Frame:
         die, placement = self.die, placement or draw(rng, PLACEMENTS)
         piece = None if placement == "absent" else place_workpiece(rng, die, placement, stage)
         meshes = [die.mesh, *([piece.mesh] if piece else []), die.surroundings]

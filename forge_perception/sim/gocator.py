@@ -59,7 +59,10 @@ class Gocator:
         depth, first = apex - z, y.min() - rng.uniform(2, 3) * self.step
         rays = x / depth * apex / self.pitch
         left = max(np.floor(rays.min()), -RAYS / 2) - rng.random()
-        rows, columns = int((y.max() - first) / self.step) + 3, int(min(rays.max() - left + 1, RAYS))
+        rows, columns = (
+            int((y.max() - first) / self.step) + 3,
+            int(min(rays.max() - left + 1, RAYS)),
+        )
         vertices = np.column_stack([(rays - left) * depth, (y - first) / self.step, depth])
         nearness, faces = z_buffer(vertices, mesh.faces, rows, max(columns, 1), True)
         lit = faces >= 0

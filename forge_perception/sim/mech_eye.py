@@ -32,7 +32,9 @@ class MechEye:
     def pixels(self, points: Array) -> Array:
         """World points as (column, row, 1 / depth)."""
         rows, columns = self.shape
-        x, y, depth = self.pose[:3, :3].T @ points.T - (self.pose[:3, 3] @ self.pose[:3, :3])[:, None]
+        x, y, depth = (
+            self.pose[:3, :3].T @ points.T - (self.pose[:3, 3] @ self.pose[:3, :3])[:, None]
+        )
         nearness = 1 / np.maximum(depth, 0.05)
         scale = nearness * (columns * self.distance / self.view)
         return np.array([x * scale + (columns - 1) / 2, y * scale + (rows - 1) / 2, nearness]).T

@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
+from forge_perception.cloud.files import unit_by_scale
+from forge_perception.cloud.tables import LENGTH_UNITS
 from forge_perception.cloud.transforms import apply
 from forge_perception.errors import CloudError
 
@@ -20,17 +22,21 @@ class Mesh:
         return Mesh(apply(matrix, self.vertices), self.faces)
 
 
-def read_mesh(path: Path, scale: float) -> Mesh:
-    """Any mesh file that trimesh reads; `scale` is metres per file unit."""
+def read_mesh(path: Path, unit: str = "", length: float = 0.0) -> Mesh:
+    """Any mesh that trimesh reads, in that unit or scaled to that length in metres."""
     import trimesh
 
     try:
         mesh = trimesh.load_mesh(path)
+        if not len(mesh.faces):
+            raise CloudError("it holds no triangles")
+        vertices = np.asarray(mesh.vertices)
+        scale = (
+            length / np.ptp(vertices, axis=0).max() or LENGTH_UNITS[unit or unit_by_scale(vertices)]
+        )
     except Exception as error:  # trimesh passes on whatever its many parsers raise
-        raise CloudError(f"{path}: cannot be read as a mesh ({error})") from error
-    if not len(mesh.faces):
-        raise CloudError(f"{path}: holds no triangles")
-    return Mesh(np.asarray(mesh.vertices) * scale, np.asarray(mesh.faces))
+        raise CloudError(f"{path}: cannot be used as a mesh: {error}") from error
+    return Mesh(vertices * scale, np.asarray(mesh.faces))
 
 
 def join(meshes: list[Mesh]) -> Mesh:

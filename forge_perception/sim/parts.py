@@ -1,5 +1,6 @@
 """Forged shapes, as heights above and below the parting plane: procedural or from a mesh."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -175,7 +176,7 @@ def free_form(rng: Generator, length: float) -> Part:
     sketch = Sketch(rng, length, aspect + 0.15)
     count = int(rng.integers(3, 6))
     knots = np.linspace(-0.38, 0.38, count) + 1j * rng.uniform(-1, 1, count) * (aspect / 2 - 0.1)
-    for start, end in zip(knots, knots[1:], strict=False):
+    for start, end in itertools.pairwise(knots):
         sketch.bar(start, end, rng.uniform(0.04, 0.12), rng.uniform(0.6, 1.2))
         if rng.random() < 0.3:
             tip = complex(start.real * 0.8, rng.choice([-1, 1]) * (aspect / 2 - 0.04))
@@ -187,7 +188,11 @@ def free_form(rng: Generator, length: float) -> Part:
 
 def fork(rng: Generator, length: float) -> Part:
     sketch = Sketch(rng, length, 0.7)
-    spread, tine, crotch = rng.uniform(0.13, 0.24), rng.uniform(0.04, 0.07), rng.uniform(-0.15, 0.05)
+    spread, tine, crotch = (
+        rng.uniform(0.13, 0.24),
+        rng.uniform(0.04, 0.07),
+        rng.uniform(-0.15, 0.05),
+    )
     sketch.bar(-0.42, crotch, rng.uniform(0.055, 0.08))
     for side in (-1j * spread, 1j * spread):
         sketch.bar(crotch, crotch + 0.15 + side, tine)

@@ -45,11 +45,15 @@ def robot_error(rng: Generator, sweep: Pass) -> Array:
     """Per profile (rows, 1, 3): how far the reported pose is from the true one."""
     time = np.arange(len(sweep.profiles)) * abs(sweep.step) / SPEED
     samples = np.arange(0, time[-1] + 0.05, 0.05)
-    sampled = np.column_stack([np.interp(time, samples, rng.normal(0, 1e-5, len(samples))) for _ in range(3)])
+    sampled = np.column_stack(
+        [np.interp(time, samples, rng.normal(0, 1e-5, len(samples))) for _ in range(3)]
+    )
     # A ring of the arm above 10 Hz falls between poses that come at 20 Hz.
     ring = np.sin(2 * np.pi * rng.uniform(10, 25, 3) * time[:, None] + rng.uniform(0, 7, 3))
     late = rng.normal(0, 0.0005) * SPEED * np.sign(sweep.step) * sweep.start[:3, 1]
-    return np.asarray(sampled + ring * rng.uniform(0, 2e-5, 3) + rng.normal(0, 3e-5, 3) + late)[:, None]
+    return np.asarray(sampled + ring * rng.uniform(0, 2e-5, 3) + rng.normal(0, 3e-5, 3) + late)[
+        :, None
+    ]
 
 
 def blot(rng: Generator, points: Array, outline: Array, fuzz: float) -> None:
@@ -80,7 +84,9 @@ def spoil(rng: Generator, sweep: Pass, points: Array, sheet: Sheet) -> None:
     run = int(rng.integers(1, 6))  # weak returns come and go in runs along the line
     chance = rng.random((rows, points.shape[1] // run + 1), np.float32).repeat(run, 1)
     points[below & (chance[:, : points.shape[1]] < rng.choice([0, rng.uniform(0, 0.97)]))] = np.nan
-    points.reshape(-1, 3)[rng.integers(0, below.size, int(below.size * rng.uniform(0, 0.004)))] = np.nan
+    points.reshape(-1, 3)[rng.integers(0, below.size, int(below.size * rng.uniform(0, 0.004)))] = (
+        np.nan
+    )
 
 
 def scan_sheet(
@@ -97,7 +103,9 @@ def scan_sheet(
     if effects.rough and rng.random() < 0.6:
         mesh = join([mesh, support(rng, mesh)])
     mesh = mesh.moved(placed)
-    rims, dropouts = ([apply(placed, each) for each in group] for group in (sheet.rims, sheet.dropouts))
+    rims, dropouts = (
+        [apply(placed, each) for each in group] for group in (sheet.rims, sheet.dropouts)
+    )
     sensor = Gocator(
         pitch,
         step,
@@ -107,7 +115,10 @@ def scan_sheet(
         spikes=rng.uniform(0, 0.001) * effects.rough,
     )
     width = np.ptp(sheet.mesh.vertices[:, 1])
-    count = max(int(np.ceil((width + 2 * aside) / (1700 * pitch))), 1 + (effects.rough and rng.random() < 0.3))
+    count = max(
+        int(np.ceil((width + 2 * aside) / (1700 * pitch))),
+        1 + (effects.rough and rng.random() < 0.3),
+    )
     lines = (np.arange(count) - (count - 1) / 2) * min(width / count, 1400 * pitch)
     fuzz = rng.uniform(0.0001, 0.0005, len(dropouts))
     clouds = []

@@ -1,5 +1,6 @@
 """Sheet-metal parts with round holes and with things that look like them."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,7 +42,9 @@ class Feature:
         offsets = places - self.centre
         covered = abs(offsets) < abs(self.outline).max() + margin
         near = offsets[covered]
-        edge = np.interp(np.angle(near), np.angle(self.outline), abs(self.outline), period=2 * np.pi)
+        edge = np.interp(
+            np.angle(near), np.angle(self.outline), abs(self.outline), period=2 * np.pi
+        )
         covered[covered] = abs(near) < edge + margin
         return np.asarray(covered)
 
@@ -53,7 +56,11 @@ class Feature:
 def waves(rng: Generator, angles: Array, orders: range, falloff: float) -> Array:
     """A random closed curve of unit spread."""
     order = np.array(orders)[:, None]
-    curve = (np.cos(order * angles + rng.uniform(0, 7, order.shape)) * rng.uniform(0.3, 1, order.shape) / order**falloff).sum(0)
+    curve = (
+        np.cos(order * angles + rng.uniform(0, 7, order.shape))
+        * rng.uniform(0.3, 1, order.shape)
+        / order**falloff
+    ).sum(0)
     return np.asarray(curve / curve.std())
 
 
@@ -76,7 +83,9 @@ def outline(rng: Generator, kind: str, radius: float, distortion: float) -> Arra
     elif kind == "ellipse":
         shape = 1 / np.hypot(cos, sin / rng.uniform(0.6, 0.88))
     elif kind == "dropout":
-        shape = 0.85 * np.exp(rng.uniform(0.04, 0.14) * waves(rng, angles, range(2, 9), rng.uniform(0, 1.5)))
+        shape = 0.85 * np.exp(
+            rng.uniform(0.04, 0.14) * waves(rng, angles, range(2, 9), rng.uniform(0, 1.5))
+        )
     else:
         # The polygon's corners lie just outside the circle, so that both have one area.
         shape = np.full(count, np.sqrt(2 * np.pi / count / np.sin(2 * np.pi / count)))
@@ -97,22 +106,32 @@ def scatter_features(
         for _ in range(20):
             centre = complex(*rng.uniform(-1, 1, 2) * (size / 2 - reach))
             if kind == "notch":
-                centre = complex(centre.real, np.sign(centre.imag) * (size[1] / 2 - radius * rng.uniform(0, 0.4)))
+                centre = complex(
+                    centre.real, np.sign(centre.imag) * (size[1] / 2 - radius * rng.uniform(0, 0.4))
+                )
             clear = all(abs(centre - f.centre) > reach + abs(f.outline).max() for f in features)
-            if clear and reach < size.min() / 2 and (bend is None or abs(centre.real - bend) > reach + 0.008):
+            if (
+                clear
+                and reach < size.min() / 2
+                and (bend is None or abs(centre.real - bend) > reach + 0.008)
+            ):
                 features.append(Feature(kind, centre, shape))
                 break
     return features
 
 
-def feature_mesh(rng: Generator, feature: Feature, thickness: float, rough: bool) -> Mesh:
+def feature_mesh(
+    rng: Generator, feature: Feature, thickness: float, rough: bool, chamfered: bool
+) -> Mesh:
     """From the feature's collar inward."""
     radius = abs(feature.outline).min()
     scales = np.linspace(1, 0, 9)
     if feature.kind == "boss":
         height = rng.uniform(0.001, 0.008)
         tops = height * (np.sqrt(1 - scales**2) if rng.random() < 0.4 else np.ones(9))
-        rings = [feature.ring(0, 0)] + [feature.ring(0, z, s) for s, z in zip(scales, tops, strict=True)]
+        rings = [feature.ring(0, 0)] + [
+            feature.ring(0, z, s) for s, z in zip(scales, tops, strict=True)
+        ]
     elif feature.kind == "dent":
         bowl = 1 - scales**2 if rng.random() < 0.5 else np.cos(scales * np.pi / 2) ** 2
         depths = -bowl * min(radius * rng.uniform(0.1, 0.6), 0.008)
@@ -120,15 +139,19 @@ def feature_mesh(rng: Generator, feature: Feature, thickness: float, rough: bool
     else:
         lip = np.zeros(len(feature.outline))
         width = rng.uniform(0.3, 0.9) * COLLAR
-        if rough and rng.random() < 0.4:
+        power = 2
+        if chamfered and rng.random() < 0.5:
+            width, power = rng.uniform(0.0001, min(0.00045, thickness / 2)), 1
+            lip -= width
+        elif rough and rng.random() < 0.4:
             lip -= rng.uniform(0.00003, min(0.0002, thickness / 4))  # rolled by the punch
         elif rough and rng.random() < 0.6:
             burr = waves(rng, np.angle(feature.outline), range(1, 9), 0.5)
             lip, width = rng.uniform(0.00003, 0.00015) * np.maximum(1 + burr, 0), width / 2
-        rings = [feature.ring(width * s, lip * (1 - s) ** 2) for s in (1, 0.5, 0.2, 0)]
+        rings = [feature.ring(width * s, lip * (1 - s) ** power) for s in (1, 0.5, 0.2, 0)]
         rings.append(feature.ring(0, -thickness))
     rings.insert(0, feature.ring(COLLAR, 0))
-    return join([band(outer, inner) for outer, inner in zip(rings, rings[1:], strict=False)])
+    return join([band(outer, inner) for outer, inner in itertools.pairwise(rings)])
 
 
 def flat_face(size: Array, features: list[Feature], bend: float | None) -> Mesh:
@@ -143,7 +166,9 @@ def flat_face(size: Array, features: list[Feature], bend: float | None) -> Mesh:
     grid = np.column_stack([places.real, places.imag, 0 * places.real])[keep]
     vertices = np.concatenate([grid, *(feature.ring(COLLAR, 0) for feature in features)])
     faces = Delaunay(vertices[:, :2]).simplices
-    owner = np.repeat(np.arange(-1, len(features)), [len(grid), *(len(f.outline) for f in features)])[faces]
+    owner = np.repeat(
+        np.arange(-1, len(features)), [len(grid), *(len(f.outline) for f in features)]
+    )[faces]
     middles = vertices[faces].mean(1) @ np.array([1, 1j, 0])
     spanning = np.zeros(len(faces), bool)
     for number, feature in enumerate(features):
@@ -151,7 +176,9 @@ def flat_face(size: Array, features: list[Feature], bend: float | None) -> Mesh:
     return Mesh(vertices, faces[~spanning])
 
 
-def bender(rng: Generator, length: float, form: str, bend: float | None) -> Callable[[Array], Array]:
+def bender(
+    rng: Generator, length: float, form: str, bend: float | None
+) -> Callable[[Array], Array]:
     """Maps the flat blank onto the formed part, without stretching its upper face."""
     along = np.linspace(-length, length, 8001)
     slope = 0 * along
@@ -178,19 +205,26 @@ def random_sheet(
     rough: bool = True,
     distortion: float = 0.0,
     smallest: float = 0.0021,
+    form: str | None = None,
 ) -> Sheet:
-    """`rough` adds burrs and rolled edges; `distortion`, from 0 to 1, puts holes out of round."""
+    """`rough` adds burrs and rolled edges; `distortion` (0 to 1) adds ovals and chamfers."""
     blank = np.array(size)
-    form = str(rng.choice(["flat", "curved", "bent"], p=[0.5, 0.25, 0.25]))
+    form = form or str(rng.choice(["flat", "curved", "bent"], p=[0.5, 0.25, 0.25]))
     bend = rng.uniform(0.1, 0.3) * size[0] if form == "bent" else None
     thickness = 0.0007 * 12 ** (rng.random() ** 1.5)
     features = scatter_features(rng, blank, count, distortion, bend, smallest)
     solid = [feature for feature in features if feature.kind != "dropout"]
-    flat = join([flat_face(blank, solid, bend), *(feature_mesh(rng, f, thickness, rough) for f in solid)])
+    flat = join(
+        [
+            flat_face(blank, solid, bend),
+            *(feature_mesh(rng, f, thickness, rough, distortion > 0.5) for f in solid),
+        ]
+    )
     faces = flat.faces[abs(flat.vertices[flat.faces, 1].mean(1)) < size[1] / 2]
     formed = bender(rng, size[0], form, bend)
     outlines = {
-        kind: [formed(f.ring(0, 0)) for f in features if f.kind == kind] for kind in ("hole", "dropout")
+        kind: [formed(f.ring(0, 0)) for f in features if f.kind == kind]
+        for kind in ("hole", "dropout")
     }
     return Sheet(Mesh(formed(flat.vertices), faces), outlines["hole"], outlines["dropout"])
 

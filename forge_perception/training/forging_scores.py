@@ -60,7 +60,9 @@ def plane_baseline(points: Array, extent: Array) -> Array:
         pitch = pitch_of(face)
         plan = Plan.around(sample, 0.004, 0.03)
         near = plan.clearance(face[clusters(face, 3 * pitch)[0]]) < 1.5 * pitch
-        on_die = ndimage.binary_erosion(ndimage.binary_fill_holes(near), iterations=int(pitch / 0.002) + 2)
+        on_die = ndimage.binary_erosion(
+            ndimage.binary_fill_holes(near), iterations=int(pitch / 0.002) + 2
+        )
         on_die = plan.read(on_die, view.points, False)
         band = max(0.001, 3 * view.face.roughness)
         labels[view.index[on_die & (height > band) & (height < 0.1)]] = Label.FORGING
@@ -101,14 +103,21 @@ def erased(rng: Generator, frame: Frame) -> Array:
 def pose_errors(frame: Frame, result: Segmentation) -> tuple[float, float, float]:
     assert frame.workpiece
     body = result.workpieces[0]
-    truth = result.sensor_pose @ np.linalg.inv(frame.sensor_pose) @ frame.die_pose @ frame.workpiece.pose
+    truth = (
+        result.sensor_pose
+        @ np.linalg.inv(frame.sensor_pose)
+        @ frame.die_pose
+        @ frame.workpiece.pose
+    )
     error = np.linalg.inv(truth) @ body.pose
     # Which end counts as the lighter one is a convention; whether the part is reversed is a state.
     yaw = wrap(wrap(float(np.arctan2(error[1, 0], error[0, 0])), 2), body.symmetry)
     return float(np.hypot(*error[:2, 3])), yaw, float(np.arccos(min(error[2, 2], 1)))
 
 
-def score_states(segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True) -> dict[str, Any]:
+def score_states(
+    segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True
+) -> dict[str, Any]:
     """Each die is calibrated from one dense frame without glare, as `calibrate die` would."""
     outcomes: Counter[str] = Counter()
     errors, wrongly_seated, wrongly_empty, dropped, refused = [], 0, 0, 0, 0
@@ -116,7 +125,11 @@ def score_states(segmenter: Segmenter, forges: Forges, frames: int, calibrated: 
         station, rng = forges.station(number)
         segmenter.die, pose = None, station.die_pose @ station.camera.pose
         if calibrated:
-            calm = replace(station, camera=replace(station.camera, glare=0, points=max(forges.points, 300_000)), tongs=0)
+            calm = replace(
+                station,
+                camera=replace(station.camera, glare=0, points=max(forges.points, 300_000)),
+                tongs=0,
+            )
             try:
                 calibration = calibrate_die(calm.frame(rng, "absent").cloud, segmenter)
             except CloudError:

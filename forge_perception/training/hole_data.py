@@ -45,16 +45,19 @@ def simulated(seed: int, sheet: Sheet | None = None) -> Callable[[int], Scan]:
     def scan(number: int) -> Scan:
         rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 2, number])
         effects = EFFECTS[rng.choice(list(EFFECT_SHARES), p=list(EFFECT_SHARES.values()))]
-        pitch = 0.0001 * 5 ** rng.beta(2, 1.6)
+        pitch = 0.0001 * 8 ** rng.beta(2, 2.1)
         step = pitch * rng.choice([1, 2 ** rng.uniform(-1.6, 1.2)])
-        step = float(np.clip(step, 0.00007, 0.00055))
+        step = float(np.clip(step, 0.00007, max(pitch, 0.00055)))
         width = np.clip(np.sqrt(pitch * step) * rng.uniform(220, 560), 0.04, 0.2)
-        distortion = rng.random() * effects.harsh
-        blank = sheet or random_sheet(rng, (1.4 * width, width), 24, effects.rough, distortion)
+        shaping = effects.rough, rng.random() * effects.harsh, max(0.0016, 3.5 * max(pitch, step))
+        blank = sheet or random_sheet(rng, (1.4 * width, width), 24, *shaping)
         whole = scan_sheet(rng, blank, effects, pitch, step, aside=500 * pitch * (sheet is None))
-        if pitch < 0.0003 and rng.random() < 0.12:  # a cloud that was thinned, and is no lattice
-            return Scan(whole.points[rng.random(len(whole.points)) < 0.4], whole.rims, [])
-        return whole
+        points = whole.points
+        if pitch < 0.0003 and rng.random() < 0.15:  # a cloud that was thinned, and is no lattice
+            points = points[rng.random(len(points)) < rng.uniform(0.15, 0.5)]
+        elif rng.random() < 0.12:  # a sensor whose noise is sideways too
+            points = points + rng.standard_normal(points.shape, np.float32) * rng.uniform(0, 7e-5)
+        return Scan(points, whole.rims, [])
 
     return scan
 
@@ -84,7 +87,11 @@ def batch_loss(
 
     def loss(network: nn.Module, rng: Generator, step: int) -> Tensor:
         newest = 8 + step * batch // DRAWS
-        pool = [each for n in rng.integers(max(0, newest - WINDOW), newest, batch) for each in examples(int(n))]
+        pool = [
+            each
+            for n in rng.integers(max(0, newest - WINDOW), newest, batch)
+            for each in examples(int(n))
+        ]
         pool = pool or [each for n in range(8) for each in examples(n)]
         inputs, truth = [], []
         for choice in rng.integers(0, len(pool), batch):

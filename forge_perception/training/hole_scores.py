@@ -31,7 +31,9 @@ def held_out_scans(
 ) -> Iterator[Scan]:
     for number in tracked(range(count), "parts"):
         rng = np.random.default_rng([TEST_STREAM, seed, number])
-        yield scan_sheet(rng, sheet or random_sheet(rng, rough=effects.rough), effects, pitch, pitch)
+        yield scan_sheet(
+            rng, sheet or random_sheet(rng, rough=effects.rough), effects, pitch, pitch
+        )
 
 
 @dataclass
@@ -47,11 +49,19 @@ class Tally:
         """Returns the pairs that match. `found` have a center and a radius."""
         pairs, left = [], list(found)
         for true in truth:
-            misses = [np.linalg.norm(h.center - true.center) + abs(h.radius - true.radius) for h in left]
+            misses = [
+                np.linalg.norm(h.center - true.center) + abs(h.radius - true.radius) for h in left
+            ]
             if left and min(misses) < 0.001 + 0.05 * true.radius:
                 pairs.append((true, left.pop(int(np.argmin(misses)))))
-        self.parts, self.holes, self.false = self.parts + 1, self.holes + len(truth), self.false + len(left)
-        self.errors += [(float(np.linalg.norm(h.center - t.center)), h.radius - t.radius) for t, h in pairs]
+        self.parts, self.holes, self.false = (
+            self.parts + 1,
+            self.holes + len(truth),
+            self.false + len(left),
+        )
+        self.errors += [
+            (float(np.linalg.norm(h.center - t.center)), h.radius - t.radius) for t, h in pairs
+        ]
         return pairs
 
     def scores(self) -> dict[str, float]:
@@ -73,29 +83,43 @@ def escapes(rng: np.random.Generator, true: Circle, hole: Hole) -> bool:
         diameter += rng.choice([-1, 1]) * size * excess
     else:
         center = Circle(center, true.normal, zone / 2 * excess).points(rng.uniform(0, 7, 1))[0]
-    nominal = Nominal("", center, true.normal, diameter, diameter - size, diameter + size, zone, False)
+    nominal = Nominal(
+        "", center, true.normal, diameter, diameter - size, diameter + size, zone, False
+    )
     return check_hole(nominal, center, hole, 0, hole.center_sigma).verdict == "pass"
 
 
-def ablate(inspector: HoleInspector, scan: Scan, confusion: Confusion) -> tuple[list[Hole], list[Circle], float]:
+def ablate(
+    inspector: HoleInspector, scan: Scan, confusion: Confusion
+) -> tuple[list[Hole], list[Circle], float]:
     """The holes with every proposal accepted; the paper's plain fits to the network's points; the gap."""
     cloud, settings = as_points(scan.points), inspector.settings
     sampling = survey(cloud, np.eye(3)[2:])
     unjudged, plain = [], []
-    for region, edge, rows, probability in inspector.judged_regions(cloud, sampling, settings, Stopwatch()):
+    for region, edge, rows, probability in inspector.judged_regions(
+        cloud, sampling, settings, Stopwatch()
+    ):
         confusion.add(true_boundary(region, scan.rims, rows), probability > 0.5)
         accepted = measure(region, edge, np.ones(len(edge.angles)), settings, np.empty(0))
         if accepted and accepted[0].diameter > 0.96 * settings.min_diameter:
             unjudged.append(accepted[0])
-        if measure(region, edge, sector_probability(region, edge, rows, probability), settings, np.empty(0)):
-            plain.append(fit_circle(cloud[region.index[rows[probability > 0.5]]].astype(float), steps=4))
+        if measure(
+            region, edge, sector_probability(region, edge, rows, probability), settings, np.empty(0)
+        ):
+            plain.append(
+                fit_circle(cloud[region.index[rows[probability > 0.5]]].astype(float), steps=4)
+            )
     return unjudged, plain, sampling.gap
 
 
-def score_holes(inspector: HoleInspector, scans: Iterable[Scan], exact_poses: bool) -> dict[str, Any]:
+def score_holes(
+    inspector: HoleInspector, scans: Iterable[Scan], exact_poses: bool
+) -> dict[str, Any]:
     """With `exact_poses`, the uncertainties are tested without their share for the robot."""
     if exact_poses:
-        inspector.settings = replace(inspector.settings, robot_sigma=0, hand_eye_sigma=0, timing_sigma=0)
+        inspector.settings = replace(
+            inspector.settings, robot_sigma=0, hand_eye_sigma=0, timing_sigma=0
+        )
     rng = np.random.default_rng(0)
     tallies = {name: Tally() for name in ("ours", "without_the_network", "plain_least_squares")}
     confusion = Confusion(inspector.sizes.classes)
@@ -103,9 +127,14 @@ def score_holes(inspector: HoleInspector, scans: Iterable[Scan], exact_poses: bo
     gaps = []
     for scan in scans:
         truth = scan.holes
-        for true, hole in tallies["ours"].add(truth, inspector.inspect(scan.points, passes=scan.passes).holes):
+        for true, hole in tallies["ours"].add(
+            truth, inspector.inspect(scan.points, passes=scan.passes).holes
+        ):
             sideways = true.cylindrical(hole.center[None])[0][0] + true.radius
-            within = [abs(hole.radius - true.radius) < 1.96 * hole.radius_sigma, sideways < CIRCLE_95 * hole.center_sigma]
+            within = [
+                abs(hole.radius - true.radius) < 1.96 * hole.radius_sigma,
+                sideways < CIRCLE_95 * hole.center_sigma,
+            ]
             held.append(np.array([*within, escapes(rng, true, hole)]))
         unjudged, plain, gap = ablate(inspector, scan, confusion)
         tallies["without_the_network"].add(truth, unjudged)

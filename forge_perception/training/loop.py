@@ -34,11 +34,17 @@ class Run:
     rate: float
     seed: int
     data: dict[str, Any]  # what it learns from, for the model file and to recognise a checkpoint
-    frozen_norm: bool = False
 
 
 def rank() -> int:
     return int(os.environ.get("RANK", 0))
+
+
+def local_device(device: torch.device) -> torch.device:
+    """Under torchrun, each rank of a machine takes a GPU of its own."""
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    return device
 
 
 def checkpoint_path(out: Path) -> Path:
@@ -78,7 +84,7 @@ def train(network: Network, loss_of: BatchLoss, run: Run, out: Path, device: tor
             bar.console.print(f"Resuming at step {first} of {run.steps}.")
         for step in range(first, run.steps):
             # Statistics of a few frames are noisy; the last steps fit the ones that will be used.
-            if run.frozen_norm or step >= run.steps * (1 - FROZEN_NORM_SHARE):
+            if step >= run.steps * (1 - FROZEN_NORM_SHARE):
                 for layer in network.modules():
                     if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                         layer.eval()
@@ -89,7 +95,9 @@ def train(network: Network, loss_of: BatchLoss, run: Run, out: Path, device: tor
             recipe.step(step / run.steps)
             mean_loss = loss.item() if mean_loss is None else 0.99 * mean_loss + 0.01 * loss.item()
             bar.update(task, advance=1, description=f"training, loss {mean_loss:.3f}")
-            due = (step + 1) % CHECKPOINT_STEPS == 0 or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            due = (
+                step + 1
+            ) % CHECKPOINT_STEPS == 0 or time.monotonic() - saved_at > CHECKPOINT_SECONDS
             if rank() == 0 and due:
                 state = {
                     "version": CHECKPOINT_VERSION,

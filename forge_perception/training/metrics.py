@@ -23,11 +23,17 @@ class Confusion:
         """In percent, for each class that occurs; `mean` leaves out one called background."""
         both = np.diag(self.counts)
         either = self.counts.sum(0) + self.counts.sum(1) - both
-        scores = {n: float(100 * b / e) for n, b, e in zip(self.classes, both, either, strict=True) if e}
+        scores = {
+            n: float(100 * b / e) for n, b, e in zip(self.classes, both, either, strict=True) if e
+        }
         averaged = [score for name, score in scores.items() if name != "background"]
         return scores | {"mean": float(np.mean(averaged or [np.nan]))}
 
 
 def summary(values: list[float] | Array, scale: float = 1.0) -> dict[str, float]:
     sizes = abs(np.array(values, float)) * scale if len(values) else np.array([np.nan])
-    return {"mean": float(sizes.mean()), "p95": float(np.percentile(sizes, 95)), "max": float(sizes.max())}
+    return {
+        "mean": float(sizes.mean()),
+        "p95": float(np.percentile(sizes, 95)),
+        "max": float(sizes.max()),
+    }

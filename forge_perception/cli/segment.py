@@ -1,0 +1,89 @@
+"""`segment`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forge_perception.arrays import Array
+from forge_perception.cli.batch import Batch, Item, bag_unit, read_file
+from forge_perception.cli.options import PASSED, node_params, settings_of
+from forge_perception.cloud.bags import Bag
+from forge_perception.cloud.codec import decode
+from forge_perception.cloud.files import is_bag, write_labeled
+from forge_perception.cloud.frames import RecordedFrames
+from forge_perception.cloud.timeline import stamp_of
+from forge_perception.cloud.transforms import apply
+from forge_perception.forging.feed import segment_message
+from forge_perception.forging.segmenter import Segmentation, Segmenter
+from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.report.records import Record, segmentation_record, to_json
+from forge_perception.settings import UNITS, StreamSettings
+from forge_perception.storage import replacing
+
+
+def draw(path: Path, points: Array, result: Segmentation, classes: tuple[str, ...]) -> None:
+    from forge_perception.report.pictures import scene_picture
+
+    with np.errstate(invalid="ignore"):
+        placed = apply(result.sensor_pose, points)
+    scene_picture(
+        path, placed, result.labels, classes, f"{result.state}: {result.reason}", result.workpieces
+    )
+
+
+def segment(options: Namespace) -> int:
+    params = node_params(options, "forging_segmenter")
+    suffixes = [f".labeled.{options.cloud}", ".scene.png", ".scene.json"]
+    batch = Batch(options, suffixes)
+    segmenter = Segmenter(settings_of(SegmenterSettings, options, params))
+    work_frame = settings_of(StreamSettings, options, params).work_frame
+
+    def from_file(path: Path) -> tuple[Record, Array, Segmentation]:
+        cloud, facts = read_file(path, options)
+        return facts, cloud.points, segmenter.segment(cloud.points)
+
+    def from_message(
+        message: Any, facts: Record, frames: RecordedFrames
+    ) -> tuple[Record, Array, Segmentation]:
+        points = decode(message, UNITS[facts["unit"]])
+        result = segment_message(segmenter, message, points, work_frame, frames.pose)
+        return (
+            facts | {"stamp": stamp_of(message), "frame": message.header.frame_id},
+            points,
+            result,
+        )
+
+    def items(path: Path) -> Iterator[Item]:
+        if not is_bag(path):
+            yield Item(None, partial(from_file, path))
+            return
+        with Bag(path) as bag:
+            frames, topic, facts = (
+                RecordedFrames(),
+                bag.cloud_topic(options.topic),
+                bag_unit(bag, options, params),
+            )
+            clouds = (
+                message for name, _, message in bag.with_frames(topic, frames, []) if name == topic
+            )
+            for number, message in enumerate(clouds, 1):
+                yield Item(number, partial(from_message, message, facts, frames))
+
+    def finish(
+        source: str, stem: str, facts: Record, points: Array, result: Segmentation
+    ) -> tuple[Record, str, int]:
+        record = segmentation_record(result, segmenter, {"source": source} | facts)
+        if options.out:
+            cloud, picture, data = (options.out / (stem + suffix) for suffix in suffixes)
+            write_labeled(cloud, points, result.labels)
+            draw(picture, points, result, segmenter.classes)
+            with replacing(data) as scratch:
+                scratch.write_text(to_json(record))
+        counts = ", ".join(f"{count:,} {name}" for name, count in record["counts"].items())
+        return record, f"  {result.state}: {result.reason}\n  {counts}", PASSED
+
+    return batch.run(items, finish)

@@ -1,0 +1,234 @@
+"""Messages to scans. It reads no clock of its own, so the node and a bag's replay share it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.codec import decode
+from forge_perception.cloud.frames import Frames
+from forge_perception.cloud.timeline import JUMP, SECOND, stamp_of
+from forge_perception.cloud.transforms import apply
+from forge_perception.errors import CloudError, PoseError
+from forge_perception.holes.collector import PAUSE, Collector, Scan
+from forge_perception.holes.inspector import HoleInspector, Inspection
+from forge_perception.holes.sensor_track import SensorTrack
+from forge_perception.holes.settings import ScanSettings
+from forge_perception.settings import UNITS
+
+POSE_WAIT = SECOND  # that a profile waits for its pose
+MAX_WAITING = 20_000
+MAX_PROFILE_POINTS = 20_000
+MAX_LINE = 5.0  # m; a longer laser line is one in millimetres
+
+
+@njit(cache=True, nogil=True)
+def valid_points(points: Array) -> tuple[Array, float, float]:
+    """Those that are finite and not zero-filled, with their spread along x and along y."""
+    kept = np.empty((len(points), 3), np.float32)
+    total, x_low, y_low, x_high, y_high = 0, np.inf, np.inf, -np.inf, -np.inf
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        if 0 < abs(x) + abs(y) + abs(z) < 1e30:
+            kept[total, 0], kept[total, 1], kept[total, 2] = x, y, z
+            total += 1
+            x_low, x_high, y_low, y_high = (
+                min(x_low, x),
+                max(x_high, x),
+                min(y_low, y),
+                max(y_high, y),
+            )
+    return kept[:total], x_high - x_low, y_high - y_low
+
+
+class ScanAssembler:
+    """`now` is when something arrived, in ns on any one clock."""
+
+    def __init__(self, settings: ScanSettings, frames: Callable[[], Frames]) -> None:
+        self.settings = settings
+        self.track = SensorTrack(settings, frames)
+        self.offset = round(settings.time_offset * SECOND)
+        self.tickets = count(1)
+        self.open: Collector | None = None
+        self.closing: list[Collector] = []
+        self.finished: list[Scan] = []
+        self.profile_at: int | None = None  # when the last profile arrived, and its stamp
+        self.profile_stamp = 0
+        self.blank: tuple[int, int] = (0, -1)  # stamp and width of the last message with no point
+        valid_points(np.zeros((1, 3), np.float32))
+
+    def add_cloud(self, message: Any, now: int) -> None:
+        stamp, frame = stamp_of(message), message.header.frame_id
+        streaming = self.profile_at is not None and abs(now - self.profile_at) < PAUSE
+        try:
+            points = decode(message, UNITS[self.settings.unit])
+            line = self.as_profile(points, stamp, streaming)
+        except CloudError as error:
+            if self.open and streaming:
+                self.open.profiles += 1
+                self.open.drop(1, str(error))
+            else:
+                self.add_whole(Scan(0, stamp, frame, error=str(error)))
+            return
+        if line is None:
+            self.add_whole(Scan(0, stamp, frame, points))
+            return
+        if self.open and self.open.profiles and stamp < self.open.stamp - JUMP:
+            self.open.error = "the profiles' stamps jumped back during the scan"
+        if self.open and not self.open.commanded and not -JUMP <= stamp - self.open.stamp <= PAUSE:
+            self.close(now)
+        if not self.open and self.settings.auto_scan and len(line):
+            self.open = Collector(
+                next(self.tickets), False, streaming and abs(stamp - self.profile_stamp) < PAUSE
+            )
+        self.profile_at, self.profile_stamp = now, stamp
+        self.track.follow(frame)
+        if self.open:
+            self.open.add(stamp, line)
+
+    def as_profile(self, points: Array, stamp: int, streaming: bool) -> Array | None:
+        """A profile's valid points, or None for a surface."""
+        mode = self.settings.input_mode
+        if mode == "surface" or (mode == "auto" and len(points) > MAX_PROFILE_POINTS):
+            return None
+        if len(points) > MAX_PROFILE_POINTS:
+            raise CloudError(
+                f"a profile of {len(points):,} points is past the limit of {MAX_PROFILE_POINTS:,}"
+            )
+        line, length, depth = valid_points(np.require(points, np.float32, "CW"))
+        if not len(line):
+            # A line that meets nothing is normal in a stream of them; alone, it is a bad cloud.
+            (before, width), self.blank = self.blank, (stamp, len(points))
+            in_stream = width == len(points) and 0 < stamp - before < SECOND // 50
+            expected = (
+                mode == "profile"
+                or streaming
+                or in_stream
+                or self.open
+                or self.track.timeline.newest > stamp - SECOND > 0
+            )
+            return line if expected else None
+        if mode == "auto" and depth > 1e-3 * length:
+            return None
+        if length > MAX_LINE:
+            raise CloudError(f"a profile is {length:.0f} m long: its unit is probably mm, not m")
+        return line
+
+    def add_whole(self, scan: Scan) -> None:
+        """A surface, or a refusal. It answers a `start` that no profile has answered."""
+        waiting = self.open if self.open and not self.open.profiles else None
+        ticket = next(self.tickets)
+        if waiting:
+            waiting.ticket, waiting.delivered = ticket, True
+        self.finished.append(replace(scan, ticket=ticket))
+
+    def start(self) -> None:
+        """Begins a scan that only `finish` ends. Whatever was being collected is dropped."""
+        self.open = Collector(next(self.tickets), True)
+
+    def finish(self, now: int) -> int | None:
+        """Ends the open scan, and gives the ticket under which `advance` will deliver it."""
+        if self.open:
+            self.open.may_be_idle = False
+        return self.close(now)
+
+    def close(self, now: int) -> int | None:
+        collector, self.open = self.open, None
+        if collector is None:
+            return None
+        if collector.delivered and collector.profiles and not collector.error:
+            collector.ticket, collector.delivered = next(self.tickets), False
+        collector.closed_at = now
+        self.closing.append(collector)
+        return collector.ticket
+
+    def place(self, collector: Collector, now: int) -> None:
+        """Places the profiles whose poses have come, and drops those that have waited too long."""
+        if not collector.waiting:
+            return
+        stamps = np.array([stamp for stamp, _ in collector.waiting], np.int64) + self.offset
+        overdue = collector.closed_at is not None and abs(now - collector.closed_at) > POSE_WAIT
+        due = (
+            (stamps <= self.track.timeline.newest)
+            | (stamps < collector.stamp + self.offset - POSE_WAIT)
+            | overdue
+        )
+        due[:-MAX_WAITING] = True
+        ready = len(due) if due.all() else int(due.argmin())
+        if not ready:
+            return
+        poses, known = self.track.at(stamps[:ready])
+        if not known.all():
+            collector.drop(int((~known).sum()), self.track.why_unknown(int(stamps[known.argmin()])))
+        batch, collector.waiting = collector.waiting[:ready], collector.waiting[ready:]
+        for (stamp, line), pose, placed in zip(batch, poses, known, strict=True):
+            if placed and not collector.error:
+                collector.place(stamp, line, pose)
+                if (
+                    collector is self.open
+                    and not collector.commanded
+                    and stamp - collector.moved_at > PAUSE
+                ):
+                    collector.may_be_idle = True
+                    self.close(now)
+
+    def advance(self, now: int) -> list[Scan]:
+        """Call it often. Returns the scans that have ended since the last call."""
+        if collector := self.open:
+            self.place(collector, now)
+            if collector.error and not collector.delivered:
+                self.deliver(collector)  # a refusal does not wait for the scan's end
+            if self.open and not collector.commanded and abs(now - (self.profile_at or 0)) > PAUSE:
+                self.close(now)
+        for collector in self.closing:
+            self.place(collector, now)
+        while self.closing and not (self.closing[0].waiting and not self.closing[0].error):
+            self.deliver(self.closing.pop(0))
+        finished, self.finished = self.finished, []
+        return finished
+
+    def deliver(self, collector: Collector) -> None:
+        idle = collector.may_be_idle and not (
+            collector.travelled or collector.dropped or collector.error
+        )
+        if not collector.delivered and not idle:
+            self.finished.append(collector.scan(self.track.frame))
+        collector.delivered = True
+
+
+def inspect_scan(
+    inspector: HoleInspector,
+    scan: Scan,
+    work_frame: str,
+    lookup: Callable[[str, str, int], Array],
+    **overrides: Any,
+) -> tuple[Scan, Inspection]:
+    """The scan in the work frame, and its holes. `lookup` gives a frame's pose in another."""
+    if scan.error:
+        raise CloudError(scan.error)
+    if work_frame and work_frame != scan.frame and len(scan.points):
+        pose = lookup(work_frame, scan.frame, scan.stamp)
+        if scan.first_stamp is not None and not np.allclose(
+            pose,
+            lookup(work_frame, scan.frame, max(scan.first_stamp, scan.stamp - 5 * SECOND)),
+            atol=1e-5,
+        ):
+            raise PoseError(f"the work frame {work_frame} moved in {scan.frame} during the scan")
+        toward = np.reshape(
+            inspector.settings.toward_sensor if scan.toward is None else scan.toward, (-1, 3)
+        )
+        valid = np.where(scan.points.any(1, keepdims=True), scan.points, np.nan)
+        with np.errstate(invalid="ignore"):
+            scan = replace(
+                scan, frame=work_frame, points=apply(pose, valid), toward=toward @ pose[:3, :3].T
+            )
+    overrides |= {} if scan.speed is None else {"speed": scan.speed}
+    inspection = inspector.inspect(scan.points, toward=scan.toward, passes=scan.passes, **overrides)
+    if scan.dropped:
+        lost = f"{scan.dropped} of {scan.profiles} profiles were dropped"
+        inspection = replace(inspection, reason=f"{inspection.reason}; {lost}")
+    return scan, inspection

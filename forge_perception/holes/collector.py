@@ -1,0 +1,140 @@
+"""One scan's profiles, each placed with the sensor's pose at its own stamp."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.points import MAX_POINTS
+from forge_perception.cloud.timeline import SECOND
+from forge_perception.cloud.transforms import unit
+
+PAUSE = 2 * SECOND
+MIN_STEP = 1.5e-5  # m; a profile nearer than this to the last one repeats it
+MOTION = 0.001  # m that the sensor must move within a pause to count as moving
+MIN_TRAVEL = 0.003
+MAX_DROPPED = 0.2  # share of profiles without a pose past which a scan fails
+MAX_PROFILES = 1_000_000
+HALF_LINE = 0.1  # m; motion is judged at the line's ends, so that a turn counts too
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A finished scan. One with an `error` has no points, and gets no verdict on its part."""
+
+    ticket: int
+    stamp: int  # of the surface, or of the last profile
+    frame: str
+    points: Array = field(default_factory=lambda: np.empty((0, 3), np.float32))
+    error: str = ""
+    first_stamp: int | None = None
+    toward: Array | None = None  # (K, 3), the sensor's z axes
+    passes: tuple[int, ...] = ()
+    speed: float | None = None
+    track: tuple[tuple[int, int, Array], ...] = ()  # see Collector.track
+    profiles: int = 0
+    dropped: int = 0  # profiles that came and could not be placed
+
+
+class Collector:
+    def __init__(self, ticket: int, commanded: bool, may_be_idle: bool = False) -> None:
+        self.ticket = ticket
+        self.commanded = commanded  # by start_scan, so that no pause ends it
+        self.may_be_idle = may_be_idle  # a sensor that stands and streams is no failed scan
+        self.waiting: list[
+            tuple[int, Array]
+        ] = []  # stamps and points of profiles without a pose yet
+        self.closed_at: int | None = None
+        self.delivered = False
+        self.error = self.drop_cause = ""
+        self.profiles = self.dropped = self.count = 0
+        self.first_stamp = self.stamp = self.moved_at = 0
+        # Untouched pages cost nothing, and a finished scan then needs no copy.
+        self.points = np.empty((MAX_POINTS, 3), np.float32)
+        self.track: list[tuple[int, int, Array]] = []  # stamp, points so far and pose, each MOTION
+        self.last_ends = self.anchor = [math.inf] * 6
+
+    def add(self, stamp: int, points: Array) -> None:
+        self.first_stamp = self.first_stamp if self.profiles else stamp
+        self.profiles, self.stamp = self.profiles + 1, max(stamp, self.stamp)
+        if not self.error:
+            self.waiting.append((stamp, points))
+
+    def drop(self, count: int, cause: str) -> None:
+        self.dropped += count
+        self.drop_cause = cause if count else self.drop_cause
+
+    def place(self, stamp: int, points: Array, pose: Array) -> None:
+        arm = HALF_LINE * pose[:3, 0]
+        ends = [*(pose[:3, 3] + arm).tolist(), *(pose[:3, 3] - arm).tolist()]
+        if math.dist(ends, self.anchor) > MOTION:
+            self.anchor, self.moved_at = ends, stamp
+            self.track.append((stamp, self.count, pose))
+        standing = stamp - self.moved_at > SECOND // 4 and len(self.track) == 1
+        if math.dist(ends, self.last_ends) < MIN_STEP or standing or stamp - self.moved_at > PAUSE:
+            return
+        if self.count + len(points) > MAX_POINTS or len(self.track) > MAX_PROFILES:
+            self.error = f"the scan is past the limit of {MAX_POINTS:,} points"
+            return
+        self.last_ends = ends
+        np.add(
+            points @ pose[:3, :3].T,
+            pose[:3, 3],
+            out=self.points[self.count : self.count + len(points)],
+            casting="same_kind",
+        )
+        self.count += len(points)
+
+    @property
+    def travelled(self) -> bool:
+        return len(self.track) * MOTION > MIN_TRAVEL
+
+    def failure(self) -> str:
+        if self.error:
+            return self.error
+        if not self.profiles:
+            return "no profile came during the scan"
+        if self.dropped > MAX_DROPPED * self.profiles:
+            return f"{self.dropped} of {self.profiles} profiles were dropped: {self.drop_cause}"
+        if not self.travelled:
+            return "the sensor did not move in the work frame: does that frame move with it?"
+        return "" if self.count else "no profile had a valid point"
+
+    def scan(self, frame: str) -> Scan:
+        if error := self.failure():
+            return Scan(
+                self.ticket,
+                self.stamp,
+                frame,
+                error=error,
+                profiles=self.profiles,
+                dropped=self.dropped,
+            )
+        stamps, starts, poses = (np.array(column) for column in zip(*self.track, strict=True))
+        steps = np.diff(poses[:, :3, 3], axis=0)
+        lengths = np.linalg.norm(steps, axis=1)
+        headings, heading, ends = unit(steps + 1e-12), unit(steps[0] + 1e-12), []
+        for start, own in zip(starts, headings, strict=False):
+            if own @ heading < 0.5:
+                heading = own
+                ends.append(start)
+        sides = [poses[0, :3, 2]]
+        for side in poses[:, :3, 2]:
+            if max(side @ other for other in sides) < 0.94:
+                sides.append(side)
+        return Scan(
+            self.ticket,
+            self.stamp,
+            frame,
+            self.points[: self.count],
+            first_stamp=self.first_stamp,
+            toward=np.array(sides),
+            passes=tuple(np.diff([0, *ends, self.count]).tolist()),
+            speed=min(
+                float(np.median(lengths / np.maximum(abs(np.diff(stamps)), 1))) * SECOND, 5.0
+            ),
+            track=tuple(self.track),
+            profiles=self.profiles,
+            dropped=self.dropped,
+        )

@@ -1,0 +1,266 @@
+"""The `hole_inspector` node."""
+
+import time
+from dataclasses import asdict
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from geometry_msgs.msg import PoseArray, PoseStamped
+from rclpy.task import Future
+from sensor_msgs.msg import PointCloud2
+from visualization_msgs.msg import MarkerArray
+
+from forge_perception.cloud.timeline import SECOND
+from forge_perception.cloud.transforms import axes_about, rigid
+from forge_perception.holes.assembly import ScanAssembler, inspect_scan
+from forge_perception.holes.collector import Scan
+from forge_perception.holes.inspector import HoleInspector, Inspection, nominals_of
+from forge_perception.holes.settings import InspectorSettings, ScanSettings
+from forge_perception.report.page import file_stem, write_inspection
+from forge_perception.report.records import hole_table, inspection_record, scan_source
+from forge_perception.ros import messages
+from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
+from forge_perception.ros.intake import Intake
+from forge_perception.ros.markers import Drawing, hole_markers
+from forge_perception.ros.messages import ERROR, OK, WARN, header_at
+from forge_perception.ros.settings import ArchiveSettings
+from forge_perception.ros.typed import TYPES, holes_message
+from forge_perception.settings import Settings
+
+LEVELS = {"pass": OK, "measured": OK, "fail": WARN, "undecided": WARN}
+MAX_WAITING_SCANS = 4
+QUIET = 0.04  # s without a profile after `finish_scan` that show none to be on its way
+MAX_GRACE = 0.5
+
+
+class HoleInspectorNode(PerceptionNode):
+    depth, tick_period, answer = 20_000, 0.02, ("verdict", "verdict")
+    pipeline: HoleInspector
+
+    def __init__(self) -> None:
+        self.disk_trouble = ""
+        super().__init__("hole_inspector")
+        self.counts["dropped_profiles"] = 0
+        self.serve("start_scan", self.start_scan)
+        self.serve("finish_scan", self.finish_scan)
+
+    def check(self, settings: Settings) -> None:
+        if isinstance(settings, InspectorSettings):
+            nominals_of(settings)
+
+    def build(self) -> dict[str, Any]:
+        self.pipeline = HoleInspector(self.sharing_cores(self.parameters[InspectorSettings]))
+        outputs = {
+            "hole_table": PointCloud2,
+            "labeled": PointCloud2,
+            "hole_poses": PoseArray,
+            "markers": MarkerArray,
+        }
+        return outputs | ({"holes": TYPES.HoleArray} if TYPES else {})
+
+    def begin(self) -> None:
+        settings = self.parameters[ScanSettings]
+        self.assembler = ScanAssembler(settings, self.frames)
+        self.finishing: tuple[Future, int, float] | None = None  # its reply, stamp and time
+        self.replies: dict[int, Future] = {}  # by ticket
+        self.recent: dict[int, tuple[bool, str]] = {}  # the answers to the last few tickets
+        self.parts: dict[
+            int, tuple[InspectorSettings, str]
+        ] = {}  # the parameters as each scan ended
+        self.waiting_scans = 0
+        self.poses: Intake | None = None
+        self.undo.append(self.abandon)
+        if settings.pose_source == "topic":
+            self.poses = Intake(self, PoseStamped, "~/pose", 5000, self.assembler.track.add_pose)
+            self.undo.append(self.poses.close)
+            self.every(0.1, self.poses.follow)
+        if settings.pose_source == "tf" or settings.work_frame:
+            self.listen_to_tf(self.assembler.track.transforms_came)
+
+    def abandon(self) -> None:
+        for reply in [*self.replies.values(), *(self.finishing or ())[:1]]:
+            reply.set_result((False, "error: the node was deactivated"))
+        self.replies = {}
+
+    def now(self) -> int:
+        return int(self.get_clock().now().nanoseconds)
+
+    def receive(self, message: Any) -> None:
+        self.assembler.add_cloud(message, self.now())
+        if self.assembler.finished:
+            self.advance()
+
+    def drain(self) -> None:
+        for intake in (self.poses, self.tf and self.tf.moving, self.intake):
+            if intake:
+                intake.drain()
+
+    async def start_scan(self) -> tuple[bool, str]:
+        self.drain()
+        self.end_scan()
+        restarted = self.assembler.open is not None and self.assembler.open.commanded
+        self.assembler.start()
+        return (
+            True,
+            "scanning; the unfinished scan before was discarded" if restarted else "scanning",
+        )
+
+    async def finish_scan(self) -> tuple[bool, str]:
+        self.drain()
+        if self.finishing is None:
+            self.finishing = Future(), self.now(), time.monotonic()
+            if self.assembler.open:
+                self.parts[self.assembler.open.ticket] = self.part()
+        reply: tuple[bool, str] = await self.finishing[0]
+        return reply
+
+    def part(self) -> tuple[InspectorSettings, str]:
+        return self.parameters[InspectorSettings], self.parameters[ArchiveSettings].output_dir
+
+    def end_scan(self) -> None:
+        if self.finishing:
+            reply, self.finishing = self.finishing[0], None
+            ticket = self.assembler.finish(self.now())
+            if ticket is None:
+                reply.set_result((False, "error: no scan is open; call start_scan first"))
+            elif ticket in self.recent:
+                reply.set_result(self.recent[ticket])
+            else:
+                self.replies[ticket] = reply
+            self.wake.trigger()
+
+    def tick(self) -> None:
+        self.drain()
+        if self.finishing and self.intake:
+            # A service call can overtake the profiles that were sent before it.
+            _, stamp, called = self.finishing
+            quiet = time.monotonic() - max(self.intake.arrived or 0, called) > QUIET
+            expecting = self.assembler.open and not (
+                self.assembler.open.profiles or self.assembler.open.delivered
+            )
+            if (
+                (quiet and not expecting)
+                or self.assembler.profile_stamp > stamp
+                or time.monotonic() - called > MAX_GRACE
+            ):
+                self.end_scan()
+        self.advance()
+
+    def advance(self) -> None:
+        for scan in self.assembler.advance(self.now()):
+            if (
+                self.waiting_scans >= MAX_WAITING_SCANS
+                and not scan.error
+                and len(scan.points) > 100_000
+            ):
+                scan = Scan(
+                    scan.ticket,
+                    scan.stamp,
+                    scan.frame,
+                    error="scans come faster than they are inspected",
+                )
+            if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket in self.replies:
+                self.waiting_scans += 1
+                self.worker.submit(
+                    partial(self.process, scan, *self.parts.pop(scan.ticket, self.part()))
+                )
+
+    def settle(self, ticket: int, answer: tuple[bool, str]) -> None:
+        self.waiting_scans -= 1
+        self.recent = dict([*self.recent.items(), (ticket, answer)][-16:])
+        self.parts.pop(ticket, None)
+        if reply := self.replies.pop(ticket, None):
+            reply.set_result(answer)
+
+    def faults(self) -> list[str]:
+        collector, causes = self.assembler.open, [self.disk_trouble]
+        if collector and collector.profiles:
+            lagging = (
+                collector.stamp + self.assembler.offset - self.assembler.track.timeline.newest
+                > SECOND // 2
+            )
+            if lagging or self.assembler.track.trouble:
+                cause = self.poses and self.poses.silence(1.0)
+                causes.append(
+                    f"profiles have no pose: {cause or self.assembler.track.why_unknown(collector.stamp)}"
+                )
+            elif collector.dropped > 0.02 * collector.profiles:
+                causes.append(f"profiles are being dropped: {collector.drop_cause}")
+        return [cause for cause in causes if cause]
+
+    def process(self, scan: Scan, settings: InspectorSettings, output_dir: str) -> None:
+        self.cycle += 1
+        self.counts["dropped_profiles"] += scan.dropped
+        inspection = None
+        try:
+            scan, inspection = inspect_scan(
+                self.pipeline,
+                scan,
+                self.parameters[ScanSettings].work_frame,
+                self.lookup,
+                **asdict(settings),
+            )
+            self.times, verdict, reason = inspection.times, inspection.verdict, inspection.reason
+        except Exception as error:
+            verdict, reason = "error", self.explain(error)
+        header = header_at(scan.stamp, scan.frame)
+        if inspection:
+            self.archive(scan, inspection, output_dir)
+            self.publish_holes(header, inspection)
+        counts = {"holes": len(inspection.holes)} if inspection else {}
+        reply = self.announce(
+            header,
+            verdict,
+            reason,
+            LEVELS.get(verdict, ERROR),
+            serial=settings.serial,
+            profiles=scan.profiles,
+            dropped=scan.dropped,
+            **counts,
+        )
+        self.on_executor(
+            partial(self.settle, scan.ticket, (verdict in ("pass", "measured"), reply))
+        )
+        self.offer(
+            "markers",
+            lambda: hole_markers(header, inspection) if inspection else Drawing(header).message,
+        )
+        if inspection:
+            self.offer(
+                "labeled",
+                lambda: messages.labeled_message(
+                    header, scan.points, inspection.labels(scan.points)
+                ),
+            )
+
+    def archive(self, scan: Scan, inspection: Inspection, output_dir: str) -> None:
+        self.disk_trouble = ""
+        if output_dir:
+            source = scan_source(scan, self.parameters[ScanSettings]) | {
+                "source": self.get_fully_qualified_name(),
+                "cycle": self.cycle,
+            }
+            stem = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S_%f}_{self.cycle}_{file_stem(inspection.settings.serial)}"
+            try:
+                write_inspection(
+                    Path(output_dir).expanduser(),
+                    stem.rstrip("_"),
+                    inspection_record(inspection, source),
+                    scan.points,
+                )
+            except Exception as error:  # the result is published whatever becomes of its files
+                self.disk_trouble = (
+                    f"cycle {self.cycle} could not be written to {output_dir}: {error}"
+                )
+                self.get_logger().error(self.disk_trouble)
+
+    def publish_holes(self, header: Any, inspection: Inspection) -> None:
+        poses = (
+            messages.pose_message(rigid(axes_about(hole.normal), hole.center))
+            for hole in inspection.holes
+        )
+        self.offer("hole_table", lambda: messages.table_message(header, hole_table(inspection)))
+        self.offer("holes", lambda: holes_message(header, self.cycle, inspection))
+        self.offer("hole_poses", lambda: PoseArray(header=header, poses=list(poses)))

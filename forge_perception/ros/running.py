@@ -1,0 +1,69 @@
+"""From a node's class to a process that starts, spins and ends cleanly."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+from forge_perception.errors import ForgeError
+
+NO_ROS = (
+    "rclpy is not installed: source ROS 2, or on x86-64 Linux install this package's `ros` extra"
+)
+
+
+def run(module: str, name: str) -> int:
+    if not find_spec("rclpy"):
+        print(f"error: {NO_ROS}", file=sys.stderr)
+        return 2
+    # Launch forwards the Ctrl-C that the terminal already sent, and the second must not cut the first short.
+    stopping: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: stopping.append(received))
+    # NumPy's matrices here are small, and a pool of its own would only fight torch's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.setswitchinterval(2e-4)  # or the worker starves the thread that takes messages
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = getattr(import_module(f"forge_perception.ros.{module}"), name)()
+    except ForgeError as error:
+        print(f"error: {error}", file=sys.stderr)
+        rclpy.shutdown()
+        return 2
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stopping:
+        try:
+            executor.spin_once(0.1)
+        except Exception as error:  # a node outlives any message, even one that cannot be decoded
+            node.get_logger().error(f"a callback failed: {error!r}", throttle_duration_sec=1.0)
+    node.destroy_node()
+    rclpy.shutdown()
+    return 0
+
+
+def forging_segmenter() -> int:
+    return run("segmenter_node", "ForgingSegmenter")
+
+
+def hole_inspector() -> int:
+    return run("inspector_node", "HoleInspectorNode")
+
+
+def sim_cell() -> int:
+    return run("sim_cell", "SimCell")
+
+
+def command(
+    name: str, parameters: dict[str, object], remappings: dict[str, str], *more: str
+) -> list[str]:
+    """Starts an executable under this Python, wherever its script was installed."""
+    arguments = [word for key, value in parameters.items() for word in ("-p", f"{key}:={value}")]
+    arguments += [word for old, new in remappings.items() for word in ("-r", f"{old}:={new}")]
+    program = f"import sys, {__name__} as nodes; sys.exit(nodes.{name}())"
+    return [sys.executable, "-c", program, "--ros-args", *more, *arguments]

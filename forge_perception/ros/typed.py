@@ -1,0 +1,56 @@
+"""Results in the types of forge_perception_msgs, where that package is built."""
+
+import math
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from geometry_msgs.msg import Point, Vector3
+
+from forge_perception.arrays import Array
+from forge_perception.forging.bodies import Body, Seat
+from forge_perception.holes.inspector import Inspection
+from forge_perception.report.records import FIGURES, hole_verdicts
+from forge_perception.ros.messages import pose_message, xyz
+
+TYPES: Any = (
+    import_module("forge_perception_msgs.msg") if find_spec("forge_perception_msgs") else None
+)
+
+
+def body_message(body: Body, to_header: Array) -> Any:
+    seat = body.seat or Seat(math.nan, math.nan, math.nan)
+    return TYPES.Body(
+        pose=pose_message(to_header @ body.pose),
+        extent=xyz(Vector3, body.extent),
+        confidence=body.confidence,
+        symmetry=body.symmetry,
+        seat_offset=seat.offset,
+        seat_yaw=seat.yaw,
+        seat_tilt=seat.tilt,
+    )
+
+
+def holes_message(header: Any, cycle: int, inspection: Inspection) -> Any:
+    holes = [
+        TYPES.Hole(
+            name=name,
+            verdict=verdict,
+            center=xyz(Point, hole.center),
+            normal=xyz(Vector3, hole.normal),
+            **{figure: float(getattr(hole, figure)) for figure in FIGURES},
+        )
+        for hole, (name, verdict) in zip(inspection.holes, hole_verdicts(inspection), strict=True)
+    ]
+    return TYPES.HoleArray(
+        header=header,
+        cycle=cycle,
+        serial=inspection.settings.serial,
+        verdict=inspection.verdict,
+        reason=inspection.reason,
+        holes=holes,
+        missing=[check.nominal.name for check in inspection.checks if check.verdict == "missing"],
+        not_scanned=[
+            check.nominal.name for check in inspection.checks if check.verdict == "not scanned"
+        ],
+    )

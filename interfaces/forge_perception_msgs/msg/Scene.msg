@@ -1,0 +1,12 @@
+# One frame of the die.
+string EMPTY=empty
+string SEATED=seated
+string MISPLACED=misplaced
+string UNKNOWN=unknown
+
+std_msgs/Header header
+uint64 cycle
+string state
+string reason
+Body[] workpieces  # the largest first; none when the state is unknown
+Body[] cavities

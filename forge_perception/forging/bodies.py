@@ -12,6 +12,7 @@ from forge_perception.forging.plan import Plan
 from forge_perception.forging.registration import register
 
 MAX_MISFIT = 0.12  # above this, a workpiece has neither the impression's shape nor a billet's
+SLOPE_DOUBT = 0.045
 MIN_MARGIN = 0.03
 
 
@@ -96,12 +97,20 @@ def fit_billet(piece: Array, around: Array, pitch: float) -> Billet:
         (each[:, :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw) for each in (piece, around)
     )
     if size[0] < 1.25 * size[1]:
-        radius = np.percentile(abs(local), 98)
-        top = piece[abs(local) < 0.7 * radius]
-        slope = robust_slope(top if len(top) > 5 else piece)
-        return Billet(
-            centre, yaw, slope, ROUND, np.count_nonzero(abs(others) < radius - 0.002) / len(piece)
+        heart = (
+            piece[piece[:, 2] >= np.percentile(piece[abs(local) < 0.6 * abs(local).max(), 2], 20)]
+            if len(piece) > 20
+            else piece
         )
+        slope = robust_slope(heart)
+        level = piece[:, 2] - piece[:, :2] @ slope
+        top = piece[abs(level - np.median(heart[:, 2] - heart[:, :2] @ slope)) < 0.002]
+        # Its side shows only toward the camera, so its top face says where it stands.
+        if len(top) > 20:
+            centre, slope = tightest_box(top[:, :2])[0], robust_slope(top)
+        radius = np.percentile(np.linalg.norm(piece[:, :2] - centre, axis=1), 95)
+        through = np.linalg.norm(around[:, :2] - centre, axis=1) < radius - 0.002
+        return Billet(centre, yaw, slope, ROUND, np.count_nonzero(through) / len(piece))
     slices = np.floor(local.real / max(2 * pitch, size[0] / 12)).astype(int)
     order = np.lexsort([piece[:, 2], slices])
     ridge = order[np.append(np.diff(slices[order]) > 0, True)]
@@ -138,11 +147,22 @@ def seated_body(
         distance, depth = (
             impression.plan.read(m, home, 0) for m in (impression.distance, impression.depth)
         )
+        # A preform still has its billet's hump, which is even about the seat's axes and no tilt.
+        arms = (home - seat_centre) @ np.array([1, 1j]) * np.exp(-1j * seat_yaw)
+        sizes = (
+            abs(arms.imag) / seat_size[1],
+            abs(arms.real) / seat_size[0],
+            abs(arms) / seat_size[0],
+        )
+        humps = [np.minimum(size, knee) for size in sizes for knee in (0.1, 0.2, 0.35)]
+        humps.append(np.clip(distance, -0.006, 0))
         flash = piece[distance > 0.002]
         has_flash = match.flash > 0.004 and len(flash) > 25
-        slope = robust_slope(flash) if has_flash else robust_slope(piece, depth)
+        slope = robust_slope(flash) if has_flash else robust_slope(piece, depth, *humps)
         offset, misfit = np.linalg.norm(centre - seat_centre), match.misfit
         doubt = "it fits almost as well turned another way" * (match.margin < MIN_MARGIN)
+        if not has_flash and np.linalg.norm(slope - robust_slope(piece, depth)) > SLOPE_DOUBT:
+            doubt = "its top is too unlike the impression to show its tilt"
     if misfit > MAX_MISFIT:
         doubt = "its outline is neither the impression's nor a billet's"
     seat = Seat(float(offset), turned, float(np.arctan(np.hypot(*slope))), doubt)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
@@ -21,7 +22,7 @@ from forge_perception.errors import CloudError
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.die import Die
 from forge_perception.forging.outline import oriented_box
-from forge_perception.forging.plan import clusters, pitch_of
+from forge_perception.forging.plan import Plan, clusters, pitch_of
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.view import View, look
 
@@ -82,17 +83,23 @@ def level_planes(cloud: Array) -> list[Array]:
 
 
 def cavity_evidence(view: View, labels: Array) -> float:
-    """The cavity's area, in so far as the face at the origin encloses it."""
+    """The area of cavity that the face encloses, less whatever stands on that face."""
     points, labels = view.points[view.sample], labels[view.sample]
     cavity, face = points[labels == Label.CAVITY], points[abs(points[:, 2]) < PLANE_BAND]
     if len(cavity) < 10 or view.face is None:
         return 0.0
-    arms = (face[:, :2] - cavity[:, :2].mean(0)) @ np.array([1, 1j])
-    enclosed = len(np.unique(np.floor(np.angle(arms) * 4 / np.pi))) >= 8
-    # Scaled by what lies lower, because a die stands proud of its bolster and the floor does not.
-    return float(
-        enclosed * len(cavity) * pitch_of(face) ** 2 * (0.05 + np.mean(points[:, 2] < 0.003)) ** 4
+    pitch, plan = pitch_of(face), Plan.around(points, 0.004, 0.02)
+    enclosed = plan.read(
+        ndimage.binary_fill_holes(plan.clearance(face) < 1.2 * pitch), cavity, False
     )
+    # A bolster or a floor has pockets too, but the die stands on those; and a plane through a
+    # chamfer cuts the scene in two, but holds little of it.
+    heights = points[np.hypot(points[:, 0], points[:, 1]) < 0.15, 2]
+    low, flat = (
+        np.count_nonzero(each) / max(len(heights), 1)
+        for each in (heights < 0.003, abs(heights) < PLANE_BAND)
+    )
+    return float(enclosed.sum() * pitch**2 * low**6 * flat**2)
 
 
 def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
@@ -123,7 +130,9 @@ def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
     view, labels, sensor_pose = labelled(np.linalg.inv(work) @ sensor_pose)
     die = Die.of(view.points, labels)
     sample = labels[view.sample]
-    if np.count_nonzero(sample == Label.FORGING) > 0.3 * np.count_nonzero(sample == Label.CAVITY):
+    lying = view.points[view.sample[sample == Label.FORGING]]
+    on_die = sum(each.plan.read(each.distance, lying, np.inf) < 0.02 for each in die.impressions)
+    if np.count_nonzero(on_die) > 0.15 * np.count_nonzero(sample == Label.CAVITY):
         raise CloudError("a workpiece is in sight: calibrate on the empty die")
     half = segmenter.extent / 2
     workspace = np.clip([view.points.min(0) - 0.02, view.points.max(0) + 0.02], -half, half)

@@ -18,6 +18,7 @@ from forge_perception.storage import replacing
 FORMAT_VERSION = 1
 CELL = 0.001
 SIGHT_CELL = 0.004
+NEW_HEIGHT = 0.004
 MARGIN = 0.05  # m of map around an impression
 
 
@@ -48,7 +49,7 @@ class Impression:
 
     @cached_property
     def box(self) -> tuple[Array, float, Array]:
-        return oriented_box(self.places)
+        return oriented_box(self.places, self.symmetry)
 
     @property
     def area(self) -> float:
@@ -96,7 +97,11 @@ def map_impression(cavity: Array, background: Array, pitch: float) -> Impression
 class Die:
     impressions: list[Impression]
     plan: Plan
-    sight: Array  # the plan's cells in which the camera saw something
+    heights: Array  # the highest point in or beside each cell; inf where the camera saw nothing
+
+    @cached_property
+    def sight(self) -> Array:
+        return np.asarray(np.isfinite(self.heights))
 
     @classmethod
     def of(cls, points: Array, labels: Array) -> "Die":
@@ -112,21 +117,34 @@ class Die:
         plan = Plan.around(points, SIGHT_CELL, 0)
         hidden = plan.clearance(points) > 0.8 * pitch
         impressions = [map_impression(cavity[rows], background, pitch) for rows in groups]
-        return cls(impressions, plan, ~ndimage.binary_dilation(hidden, border_value=True))
+        heights = np.full(plan.shape, -np.inf, np.float32)
+        np.maximum.at(heights, plan.locate(points)[0], points[:, 2])
+        heights = ndimage.maximum_filter(heights, 3 + 2 * int(pitch / SIGHT_CELL))
+        sight = ~ndimage.binary_dilation(hidden, border_value=True)
+        return cls(impressions, plan, np.where(sight, heights, np.inf))
+
+    def is_new(self, points: Array) -> Array:
+        """Which points stand above the empty die and its fixtures."""
+        return np.asarray(points[:, 2] > self.plan.read(self.heights, points, np.inf) + NEW_HEIGHT)
+
+    def is_fixture(self, points: Array) -> bool:
+        """Whether a body off the impressions was there when the die was empty."""
+        over = any((each.plan.read(each.depth, points, 0) > 0).any() for each in self.impressions)
+        known = np.isfinite(self.plan.read(self.heights, points, np.inf))
+        return not over and np.count_nonzero(self.is_new(points)) < 0.2 * np.count_nonzero(known)
 
     def write(self, path: Path) -> None:
-        arrays = {
-            "format_version": FORMAT_VERSION,
-            "sight": self.sight,
-            "sight_origin": self.plan.origin,
-        }
-        arrays["symmetries"] = [each.symmetry for each in self.impressions]
-        arrays["origins"] = [each.plan.origin for each in self.impressions]
-        arrays |= {
-            f"depth_{k}": each.depth.astype(np.float32) for k, each in enumerate(self.impressions)
-        }
+        depths = {f"depth_{k}": each.depth.astype("f4") for k, each in enumerate(self.impressions)}
         with replacing(path) as scratch:
-            np.savez_compressed(scratch, **arrays)  # type: ignore[arg-type]
+            np.savez_compressed(
+                scratch,
+                format_version=FORMAT_VERSION,
+                heights=self.heights,
+                heights_origin=self.plan.origin,
+                symmetries=[each.symmetry for each in self.impressions],
+                origins=[each.plan.origin for each in self.impressions],
+                **depths,  # type: ignore[arg-type]
+            )
 
 
 def read_die(path: Path) -> Die:
@@ -146,10 +164,9 @@ def read_die(path: Path) -> Die:
             ]
             if not impressions or not all(each.area for each in impressions):
                 raise ValueError("it has no impression")
+            heights = file["heights"]
             return Die(
-                impressions,
-                Plan(file["sight_origin"], SIGHT_CELL, file["sight"].shape),
-                file["sight"],
+                impressions, Plan(file["heights_origin"], SIGHT_CELL, heights.shape), heights
             )
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise SettingsError(f"{path}: cannot be read as a die file ({error})") from error

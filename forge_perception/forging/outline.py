@@ -8,10 +8,11 @@ from forge_perception.arrays import Array
 ROUND = 0  # the symmetry order of a shape that no turn changes
 
 
-def oriented_box(xy: Array) -> tuple[Array, float, Array]:
+def oriented_box(xy: Array, symmetry: int = 1) -> tuple[Array, float, Array]:
     """Centre, yaw and (length, width) of the box on the principal axes of evenly spread points.
 
-    The x axis points from the shape's bulkier end to its lighter one.
+    The x axis points from the shape's bulkier end to its lighter one. A symmetric shape is
+    centred on its axis of symmetry, which a three-armed one's box is not.
     """
     mean = xy.mean(0)
     centred = xy - mean
@@ -21,7 +22,8 @@ def oriented_box(xy: Array) -> tuple[Array, float, Array]:
     axes = np.array([along, [-along[1], along[0]]])
     local = centred @ axes.T
     low, high = local.min(0), local.max(0)
-    return mean + (low + high) / 2 @ axes, float(np.arctan2(along[1], along[0])), high - low
+    centre = mean + (low + high) / 2 @ axes if symmetry == 1 else mean
+    return centre, float(np.arctan2(along[1], along[0])), high - low
 
 
 def tightest_box(xy: Array) -> tuple[Array, float, Array]:

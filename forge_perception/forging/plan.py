@@ -64,6 +64,15 @@ def clusters(points: Array, link: float) -> list[Array]:
     return sorted(split, key=len, reverse=True)
 
 
+def without_strays(points: Array, pitch: float) -> Array:
+    """Drops the lone points, such as flying pixels, that would stretch an outline."""
+    plan = Plan.around(points, 1.2 * pitch, 2 * pitch)
+    cells, counts = plan.locate(points)[0], np.zeros(plan.shape)
+    np.add.at(counts, cells, 1)
+    company = ndimage.uniform_filter(counts, 3)[cells]
+    return np.asarray(points[company >= 0.45 * np.median(company)])
+
+
 def pitch_of(points: Array) -> float:
     """The typical distance between the points of a surface."""
     cell = 0.03

@@ -18,7 +18,7 @@ from forge_perception.forging.bodies import (
 from forge_perception.forging.die import Die
 from forge_perception.forging.face import Face
 from forge_perception.forging.outline import ROUND, oriented_box, wrap
-from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.forging.plan import Plan, clusters, pitch_of, without_strays
 from forge_perception.forging.settings import SegmenterSettings
 
 STATES = ("empty", "seated", "misplaced", "unknown")
@@ -46,7 +46,7 @@ def unknown(reason: str) -> Scene:
 def unfamiliar(points: Array, face: Face, die: Die | None, pitch: float) -> str:
     """How the frame differs from any that the answer could be trusted on, or nothing."""
     high, low = np.mean(points[:, 2] > 0.02), np.mean(points[:, 2] < -0.02)
-    if high > 0.25 and high > 4 * low:
+    if not die and high > 0.25 and high > 4 * low:
         return f"most of the scene lies above the die face: is the frame upside down? If so, {CALIBRATE}"
     if pitch > MAX_PITCH:
         return f"the points on the die are {pitch * 1e3:.0f} mm apart: most are missing"
@@ -129,6 +129,7 @@ def judge(
     if reason := unfamiliar(points, face, die, pitch):
         return unknown(reason)
     pieces = objects(points, labels, Label.FORGING, 0.02 + 1.5 * pitch, pitch)
+    pieces = [rows for rows in pieces if not (die and die.is_fixture(points[rows]))]
     pieces = [rows for rows in pieces if len(rows) > 0.15 * len(pieces[0])]
     hollows = objects(points, labels, Label.CAVITY, 0.006 + 2 * pitch, pitch)
     if (pieces or hollows) and (sure := confidence[(pieces or hollows)[0]].mean()) < MIN_CONFIDENCE:
@@ -146,7 +147,7 @@ def judge(
     ground = points[(labels != Label.FORGING) & (points[:, 2] < 0.002)]
     workpieces = []
     for rows in pieces:
-        piece, sure = points[rows], float(confidence[rows].mean())
+        piece, sure = without_strays(points[rows], pitch), float(confidence[rows].mean())
         if die:
             body = seated_body(piece, ground, die.impressions, pitch, sure)
         else:

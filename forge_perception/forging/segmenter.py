@@ -16,7 +16,7 @@ from forge_perception.forging.bodies import Body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
 from forge_perception.forging.die import read_die
 from forge_perception.forging.pbnet import PBNet
-from forge_perception.forging.scene import CALIBRATE, Scene, judge, unknown
+from forge_perception.forging.scene import CALIBRATE, judge, unknown
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.view import View, look
 from forge_perception.models.file import load_model
@@ -38,17 +38,17 @@ class Segmentation:
     times: dict[str, float]  # s per stage
 
 
-def nothing_inside(points: Array, inside: int) -> str:
-    some = points[:: len(points) // 2000 + 1]
+def wrong_unit(points: Array) -> str:
+    some = points[:: len(points) // 500 + 1]
     some = some[np.isfinite(some).all(1)]
-    size = float(np.ptp(np.percentile(some, [5, 95], axis=0), axis=0).max()) if len(some) else 1.0
-    if size > 50:
+    if len(some) < 20:
+        return ""
+    size = float(np.ptp(np.percentile(some, [5, 95], axis=0), axis=0).max())
+    if size > 80:
         return f"the cloud is {size:.0f} m across: its unit is probably mm, not m"
-    if size < 0.01 and len(some) > 100:
+    if size < 0.01:
         return f"the cloud is {size * 1e3:.1f} mm across: its unit is probably m, not mm"
-    if inside < MIN_POINTS:
-        return f"only {inside} of {len(points):,} points lie in the workspace; {CALIBRATE}"
-    return f"no die face lies at the work frame's origin; {CALIBRATE}"
+    return ""
 
 
 class Segmenter:
@@ -115,21 +115,25 @@ class Segmenter:
         view = look(cloud, sensor_pose, self.extent, self.workspace)
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         watch.lap("prepare")
-        scene: Scene | None = None
-        if len(view.points):
-            inside, confidence = self.label(view)
-            labels[view.index] = inside
-            watch.lap("network")
-            if self.classes != CLASSES:
-                scene = unknown(
-                    f"the model's classes are {', '.join(self.classes)}: it gives labels only"
-                )
-            elif sensor_pose[2, 3] < -0.1 and sensor_pose[2, 2] > 0.5:
-                scene = unknown(f"the camera's pose has it look up from under the die; {CALIBRATE}")
-            elif view.face and len(view.sample) >= MIN_POINTS:
-                sample = view.points[view.sample], inside[view.sample], confidence
-                scene = judge(*sample, view.face, self.die, self.settings)
-        scene = scene or unknown(nothing_inside(cloud, len(view.points)))
+        inside, confidence = self.label(view) if len(view.points) else (labels[:0], labels[:0])
+        labels[view.index] = inside
+        watch.lap("network")
+        if self.classes != CLASSES:
+            scene = unknown(
+                f"the model gives labels only: its classes are {', '.join(self.classes)}"
+            )
+        elif sensor_pose[2, 3] < -0.1 and sensor_pose[2, 2] > 0.5:
+            scene = unknown(f"the camera's pose has it look up from under the die; {CALIBRATE}")
+        elif len(view.sample) < MIN_POINTS:
+            few = f"only {len(view.points)} of {len(cloud):,} points lie in the workspace"
+            scene = unknown(f"{few}; {CALIBRATE}")
+        elif view.face is None:
+            scene = unknown(f"no die face lies at the work frame's origin; {CALIBRATE}")
+        else:
+            sample = view.points[view.sample], inside[view.sample], confidence
+            scene = judge(*sample, view.face, self.die, self.settings)
+        if scene.state == "unknown":
+            scene = unknown(wrong_unit(cloud) or scene.reason)
         watch.lap("scene")
         return Segmentation(
             labels,

@@ -5,9 +5,10 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.forging.die import SIGHT_CELL, Die
-from forge_perception.forging.plan import Plan
+from forge_perception.forging.plan import Plan, clusters
 
 FLOOR_SHARE = 0.85  # of a calibrated impression's floor that must be in sight
+NEW_AREA = 4e-4  # m2 of anything new that keeps a die from being called empty
 PATCH_SHARE = 0.2  # of an impression's area: a blank patch this large could be a workpiece
 
 
@@ -40,8 +41,13 @@ def hidden_when_calibrated(die: Die, points: Array, cavity: Array, pitch: float)
         seen = plan.read(plan.clearance(cavity), floor, np.inf) <= 1.2 * pitch
         if not len(floor) or seen.mean() < FLOOR_SHARE:
             return f"only {seen.sum() / max(len(floor), 1):.0%} of the cavity's floor is in sight"
-    patch = largest_patch(blank(die.plan, points, pitch) & die.sight)
-    return patch_reason(patch, min(each.area for each in die.impressions))
+    area = min(each.area for each in die.impressions)
+    new = points[die.is_new(points)]
+    for rows in clusters(new, 3 * pitch)[:1]:
+        if len(rows) * pitch**2 > min(PATCH_SHARE * area, NEW_AREA):
+            x, y = new[rows, :2].mean(0) * 1e3
+            return f"something that was not there at calibration lies at x {x:.0f}, y {y:.0f} mm"
+    return patch_reason(largest_patch(blank(die.plan, points, pitch) & die.sight), area)
 
 
 def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float) -> str:

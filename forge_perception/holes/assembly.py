@@ -21,6 +21,7 @@ from forge_perception.holes.settings import ScanSettings
 from forge_perception.settings import UNITS
 
 POSE_WAIT = SECOND  # that a profile waits for its pose
+BLANK_WAIT = SECOND // 20  # for the next profile, which would show an empty message to be one
 MAX_WAITING = 20_000
 MAX_PROFILE_POINTS = 20_000
 MAX_LINE = 5.0  # m; a longer laser line is one in millimetres
@@ -58,7 +59,7 @@ class ScanAssembler:
         self.finished: list[Scan] = []
         self.profile_at: int | None = None  # when the last profile arrived, and its stamp
         self.profile_stamp = 0
-        self.blank: tuple[int, int] = (0, -1)  # stamp and width of the last message with no point
+        self.blank: tuple[Scan, int] | None = None  # a message with no valid point, and when
         valid_points(np.zeros((1, 3), np.float32))
 
     def add_cloud(self, message: Any, now: int) -> None:
@@ -66,7 +67,7 @@ class ScanAssembler:
         streaming = self.profile_at is not None and abs(now - self.profile_at) < PAUSE
         try:
             points = decode(message, UNITS[self.settings.unit])
-            line = self.as_profile(points, stamp, streaming)
+            line, length = self.as_profile(points)
         except CloudError as error:
             if self.open and streaming:
                 self.open.profiles += 1
@@ -77,49 +78,52 @@ class ScanAssembler:
         if line is None:
             self.add_whole(Scan(0, stamp, frame, points))
             return
+        if not (len(line) or streaming or self.settings.input_mode == "profile"):
+            # A line that meets nothing is normal in a stream of them; alone, it is a bad cloud.
+            held = self.blank[0] if self.blank else None
+            if not (
+                held and len(held.points) == len(points) and 0 < stamp - held.stamp < BLANK_WAIT
+            ):
+                self.release_blank()
+                self.blank = Scan(0, stamp, frame, points), now
+                return
+        self.blank = None
+        self.add_profile(stamp, frame, line, now, streaming)
+        if self.open and length > MAX_LINE:
+            self.open.error = f"a profile is {length:.0f} m long: its unit is probably mm, not m"
+
+    def as_profile(self, points: Array) -> tuple[Array | None, float]:
+        """A profile's valid points and its length; None for a surface."""
+        mode = self.settings.input_mode
+        if len(points) > MAX_PROFILE_POINTS and mode == "profile":
+            raise CloudError(f"a profile is past the limit of {MAX_PROFILE_POINTS:,} points")
+        if len(points) > MAX_PROFILE_POINTS or mode == "surface":
+            return None, 0.0
+        line, length, depth = valid_points(np.require(points, np.float32, "CW"))
+        return None if mode == "auto" and len(line) and depth > 1e-3 * length else line, length
+
+    def add_profile(self, stamp: int, frame: str, line: Array, now: int, streaming: bool) -> None:
         if self.open and self.open.profiles and stamp < self.open.stamp - JUMP:
             self.open.error = "the profiles' stamps jumped back during the scan"
         if self.open and not self.open.commanded and not -JUMP <= stamp - self.open.stamp <= PAUSE:
             self.close(now)
         if not self.open and self.settings.auto_scan and len(line):
-            self.open = Collector(
-                next(self.tickets), False, streaming and abs(stamp - self.profile_stamp) < PAUSE
-            )
+            unbroken = streaming and abs(stamp - self.profile_stamp) < PAUSE
+            self.open = Collector(next(self.tickets), False, unbroken)
         self.profile_at, self.profile_stamp = now, stamp
-        self.track.follow(frame)
+        if len(line):
+            self.track.follow(frame)
         if self.open:
             self.open.add(stamp, line)
 
-    def as_profile(self, points: Array, stamp: int, streaming: bool) -> Array | None:
-        """A profile's valid points, or None for a surface."""
-        mode = self.settings.input_mode
-        if mode == "surface" or (mode == "auto" and len(points) > MAX_PROFILE_POINTS):
-            return None
-        if len(points) > MAX_PROFILE_POINTS:
-            raise CloudError(
-                f"a profile of {len(points):,} points is past the limit of {MAX_PROFILE_POINTS:,}"
-            )
-        line, length, depth = valid_points(np.require(points, np.float32, "CW"))
-        if not len(line):
-            # A line that meets nothing is normal in a stream of them; alone, it is a bad cloud.
-            (before, width), self.blank = self.blank, (stamp, len(points))
-            in_stream = width == len(points) and 0 < stamp - before < SECOND // 50
-            expected = (
-                mode == "profile"
-                or streaming
-                or in_stream
-                or self.open
-                or self.track.timeline.newest > stamp - SECOND > 0
-            )
-            return line if expected else None
-        if mode == "auto" and depth > 1e-3 * length:
-            return None
-        if length > MAX_LINE:
-            raise CloudError(f"a profile is {length:.0f} m long: its unit is probably mm, not m")
-        return line
+    def release_blank(self) -> None:
+        if self.blank:
+            (scan, _), self.blank = self.blank, None
+            self.add_whole(scan)
 
     def add_whole(self, scan: Scan) -> None:
         """A surface, or a refusal. It answers a `start` that no profile has answered."""
+        self.release_blank()
         waiting = self.open if self.open and not self.open.profiles else None
         ticket = next(self.tickets)
         if waiting:
@@ -178,6 +182,8 @@ class ScanAssembler:
 
     def advance(self, now: int) -> list[Scan]:
         """Call it often. Returns the scans that have ended since the last call."""
+        if self.blank and abs(now - self.blank[1]) > 2 * BLANK_WAIT:
+            self.release_blank()
         if collector := self.open:
             self.place(collector, now)
             if collector.error and not collector.delivered:

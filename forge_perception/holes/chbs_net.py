@@ -70,12 +70,12 @@ class EdgeConv(nn.Module):
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
         self.count = count
-        self.edge = nn.Linear(FEATURES, width, bias=False)
+        self.edge = nn.Linear(FEATURES, width, bias=False) if count else None
         self.centre = nn.Linear(FEATURES, width)
 
     def forward(self, points: Tensor, nearest: Tensor) -> Tensor:
         features: Tensor = self.centre(points)
-        if self.count:
+        if self.edge is not None:
             edges = self.edge(points)
             features = features + neighbour_max(edges, nearest[:, :, : self.count]) - edges
         return functional.leaky_relu(features, 0.2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import axes_about, fit_plane, unit
+from forge_perception.cloud.transforms import axes_about, fit_plane
 
 TUKEY = 4.685  # sigmas past which a residual has no weight; 95 % efficient on Gaussian noise
 
@@ -36,31 +36,25 @@ def spread(residuals: Array) -> float:
     return 1.4826 * float(np.median(abs(residuals)))
 
 
-def algebraic_circle(points: Array) -> Circle:
+def fit_circle(points: Array, steps: int = 200) -> Circle:
+    """The least-squares plane of points (N, 3), and in it the circle nearest to them.
+
+    This is how NIST's reference fits are defined. An algebraic fit starts Gauss-Newton steps.
+    """
     centroid, normal = fit_plane(points)
     axes = axes_about(normal)[:, :2]
     flat = (points - centroid) @ axes
-    size = abs(flat).max()
-    design = np.column_stack([2 * flat / size, np.ones(len(flat))])
-    a, b, c = np.linalg.lstsq(design, np.square(flat / size).sum(1), rcond=None)[0]
-    return Circle(centroid + size * axes @ [a, b], normal, float(size * np.sqrt(c + a * a + b * b)))
-
-
-def fit_circle(points: Array, steps: int = 200) -> Circle:
-    """The circle with the least sum of squared distances to points (N, 3), by Gauss-Newton."""
-    circle = algebraic_circle(points)
+    size, ones = abs(flat).max(), np.ones(len(flat))
+    flat /= size
+    start = np.linalg.lstsq(np.column_stack([2 * flat, ones]), np.square(flat).sum(1), rcond=None)[
+        0
+    ]
+    fit = np.append(start[:2], np.sqrt(start[2] + start[:2] @ start[:2]))
     for _ in range(steps):
-        outside, angle, height = circle.cylindrical(points)
-        cos, sin, zero, one = np.cos(angle), np.sin(angle), 0 * angle, 0 * angle + 1
-        reach, lean = 1 + outside / circle.radius, height / circle.radius
-        # Unknowns: the centre's shift (3), the radius, and the normal's tilt times the radius (2).
-        radial = [cos, sin, zero, one, lean * cos, lean * sin]
-        axial = [zero, zero, one, zero, -reach * cos, -reach * sin]
-        jacobian = np.concatenate([radial, axial], 1).T
-        step = np.linalg.lstsq(jacobian, np.concatenate([outside, height]), rcond=None)[0]
-        axes = axes_about(circle.normal)
-        normal = unit(axes @ [step[4], step[5], circle.radius])
-        circle = Circle(circle.center + axes @ step[:3], normal, float(circle.radius + step[3]))
-        if abs(step).max() < 1e-13 * circle.radius:
+        distances = np.linalg.norm(flat - fit[:2], axis=1)
+        jacobian = np.column_stack([(flat - fit[:2]) / distances[:, None], ones])
+        step = np.linalg.lstsq(jacobian, distances - fit[2], rcond=None)[0]
+        fit += step
+        if abs(step).max() < 1e-14 * fit[2]:
             break
-    return circle
+    return Circle(centroid + size * axes @ fit[:2], normal, float(size * fit[2]))

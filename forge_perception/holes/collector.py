@@ -115,10 +115,11 @@ class Collector:
         steps = np.diff(poses[:, :3, 3], axis=0)
         lengths = np.linalg.norm(steps, axis=1)
         headings, heading, ends = unit(steps + 1e-12), unit(steps[0] + 1e-12), []
-        for start, own in zip(starts, headings, strict=False):
-            if own @ heading < 0.5:
+        breaks = np.diff(stamps) > max(SECOND // 5, 10 * np.median(np.diff(stamps)))
+        for k, own in enumerate(headings):
+            if own @ heading < 0.5 or breaks[k]:
                 heading = own
-                ends.append(start)
+                ends.append(starts[k + breaks[k]])
         sides = [poses[0, :3, 2]]
         for side in poses[:, :3, 2]:
             if max(side @ other for other in sides) < 0.94:

@@ -104,7 +104,7 @@ def survey(points: Array, toward: Array) -> Sampling:
     plane = np.array([1, 1j])
     clearance = abs((probes @ plane)[:, :, None] - (flat @ plane)[:, None]).min(2).max(1)
     gap = 2.1 * float(np.median(clearance))
-    if gap < 1e-3 * np.median(sizes[:, 0, 1]) or gap == 0:
+    if gap == 0 or np.median(variances[:, 1]) < 0.003 * np.median(variances[:, 2]):
         raise CloudError("the scan's points lie on a line, not on a surface: is it one profile?")
     planar = variances[:, 0] < 0.15 * variances[:, 1]
     return Sampling(gap, choose_views(axes[planar, :, 0], toward), bulk)

@@ -31,6 +31,9 @@ class SensorTrack:
             pose = pose_of(message.pose.position, message.pose.orientation)
             if max(map(abs, pose[:3])) > 50:
                 raise PoseError(f"poses are in metres, and {pose[:3]} looks like millimetres")
+            if message.header.frame_id == self.sensor_frame != "":
+                self.timeline = PoseTimeline()
+                raise PoseError("the poses' frame is the sensor's own, and so moves with it")
         except PoseError as error:
             self.trouble = str(error)
             return
@@ -40,12 +43,10 @@ class SensorTrack:
         self.trouble = ""
 
     def follow(self, sensor_frame: str) -> None:
-        if sensor_frame != self.sensor_frame and not self.by_topic:
-            self.sensor_frame, self.timeline = sensor_frame, PoseTimeline()
-            self.transforms_came(())
-        if sensor_frame == self.frame != "":
-            self.trouble = f"the work frame {self.frame} is the sensor's own, and moves with it"
+        known, self.sensor_frame = self.sensor_frame, sensor_frame
+        if sensor_frame != known and not self.by_topic:
             self.timeline = PoseTimeline()
+            self.transforms_came(())
 
     def transforms_came(self, stamps: Iterable[int]) -> None:
         if self.by_topic:

@@ -35,7 +35,7 @@ class Controller(Node):  # type: ignore[misc]
         while not done():
             if time.monotonic() > deadline:
                 return False
-            self.spinner.spin_once(0.02)
+            self.spinner.spin_once(min(timeout, 0.02))
         return True
 
 

@@ -12,6 +12,7 @@ from rclpy.task import Future
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
+from forge_perception.cloud.points import MAX_POINTS
 from forge_perception.cloud.timeline import SECOND
 from forge_perception.cloud.transforms import axes_about, rigid
 from forge_perception.holes.assembly import ScanAssembler, inspect_scan
@@ -30,7 +31,7 @@ from forge_perception.ros.typed import TYPES, holes_message
 from forge_perception.settings import Settings
 
 LEVELS = {"pass": OK, "measured": OK, "fail": WARN, "undecided": WARN}
-MAX_WAITING_SCANS = 4
+MAX_WAITING_POINTS = 2 * MAX_POINTS
 QUIET = 0.04  # s without a profile after `finish_scan` that show none to be on its way
 MAX_GRACE = 0.5
 
@@ -69,7 +70,7 @@ class HoleInspectorNode(PerceptionNode):
         self.parts: dict[
             int, tuple[InspectorSettings, str]
         ] = {}  # the parameters as each scan ended
-        self.waiting_scans = 0
+        self.waiting_points = 0
         self.poses: Intake | None = None
         self.undo.append(self.abandon)
         if settings.pose_source == "topic":
@@ -150,25 +151,16 @@ class HoleInspectorNode(PerceptionNode):
 
     def advance(self) -> None:
         for scan in self.assembler.advance(self.now()):
-            if (
-                self.waiting_scans >= MAX_WAITING_SCANS
-                and not scan.error
-                and len(scan.points) > 100_000
-            ):
-                scan = Scan(
-                    scan.ticket,
-                    scan.stamp,
-                    scan.frame,
-                    error="scans come faster than they are inspected",
-                )
+            if self.waiting_points + len(scan.points) > MAX_WAITING_POINTS:
+                error = "scans come faster than they are inspected"
+                scan = Scan(scan.ticket, scan.stamp, scan.frame, error=error)
             if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket in self.replies:
-                self.waiting_scans += 1
-                self.worker.submit(
-                    partial(self.process, scan, *self.parts.pop(scan.ticket, self.part()))
-                )
+                self.waiting_points += len(scan.points)
+                part = self.parts.pop(scan.ticket, self.part())
+                self.worker.submit(partial(self.process, scan, *part))
 
-    def settle(self, ticket: int, answer: tuple[bool, str]) -> None:
-        self.waiting_scans -= 1
+    def settle(self, ticket: int, points: int, answer: tuple[bool, str]) -> None:
+        self.waiting_points -= points
         self.recent = dict([*self.recent.items(), (ticket, answer)][-16:])
         self.parts.pop(ticket, None)
         if reply := self.replies.pop(ticket, None):
@@ -221,7 +213,9 @@ class HoleInspectorNode(PerceptionNode):
             **counts,
         )
         self.on_executor(
-            partial(self.settle, scan.ticket, (verdict in ("pass", "measured"), reply))
+            partial(
+                self.settle, scan.ticket, len(scan.points), (verdict in ("pass", "measured"), reply)
+            )
         )
         self.offer(
             "markers",

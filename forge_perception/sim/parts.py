@@ -55,7 +55,7 @@ class Part:
     def box(self) -> tuple[Array, float, Array]:
         """The outline's centre, yaw and size."""
         rows, columns = np.nonzero(self.lower)
-        return oriented_box(np.column_stack([self.x[rows, 0], self.y[0, columns]]))
+        return oriented_box(np.column_stack([self.x[rows, 0], self.y[0, columns]]), self.symmetry)
 
 
 class Sketch:
@@ -65,7 +65,7 @@ class Sketch:
         self.rng, self.length = rng, length
         self.x, self.y = part_grid(length, length * aspect)
         self.height = np.zeros((self.x.size, self.y.size))
-        self.thickness = np.clip(length * rng.uniform(0.04, 0.15), 0.006, 0.045)
+        self.thickness = np.clip(length * rng.uniform(0.03, 0.16), 0.005, 0.05)
         self.edge = rng.uniform(0.15, 1.0)
 
     def distance(self, start: complex, end: complex, radius: float, end_radius: float) -> Array:

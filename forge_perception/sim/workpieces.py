@@ -47,7 +47,7 @@ def billet(rng: Generator, part: Part) -> tuple[Array, Array, int]:
         radius = width / 2 * rng.uniform(0.45, 0.85)
         distance = abs(local) - radius
         half = min(volume / (2 * np.pi * radius**2), 0.05)
-        return half * rounded(distance, rng.uniform(0.002, half + 0.002)), distance, ROUND
+        return half * rounded(distance, rng.uniform(0.002, 0.35 * radius + 0.002)), distance, ROUND
     length *= rng.uniform(0.7, 1.0)
     radius = np.clip(np.sqrt(volume / (np.pi * length)) * rng.uniform(0.7, 1.1), 0.008, 0.045)
     across, along = abs(local.imag) - radius, abs(local.real) - length / 2
@@ -67,9 +67,12 @@ def shape(rng: Generator, part: Part, stage: str) -> tuple[Array, Array, float, 
         distance = stock_distance + progress * (distance - stock_distance)
         body = rounded(distance, 0.005)
         upper, lower = (body * (half + progress * (h - half) + 0.002) for h in (upper, lower))
+        if rng.random() < 0.2:  # an underfilled one, which lies down in the impression
+            body = rounded(distance + rng.uniform(0.001, 0.004), 0.004)
+            upper, lower = body * upper * rng.uniform(0.1, 1), body * lower
     if stage == "finished" or (stage == "preform" and rng.random() < 0.4):
         ripple = smooth_noise(rng, upper.shape, rng.uniform(0.015, 0.05) / part.cell)
-        width = rng.uniform(0.004, 0.02) * progress * np.clip(1 + 0.2 * ripple, 0.2, 1.6)
+        width = 0.004 * 6.5 ** rng.random() * progress * np.clip(1 + 0.2 * ripple, 0.2, 1.6)
         curl = rng.uniform(0, 0.12) * np.maximum(distance, 0) * (1 + 0.5 * np.tanh(ripple))
         upper = np.where(distance < width, upper + rng.uniform(0.0015, 0.005) + curl, 0)
     return upper, lower, progress, symmetry

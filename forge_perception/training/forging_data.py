@@ -38,11 +38,24 @@ def simulated(seed: int, batch: int, conditions: Conditions, part: Part | None =
     def example(number: int) -> Example:
         rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 1, number])
         count = rng.choice([10_000, int(4000 * 5 ** rng.random()), 55_000], p=[0.5, 0.32, 0.18])
-        frame = station(number // 2).with_points(count).frame(rng)
+        frame = (
+            station(number // 2)
+            .with_points(count)
+            .frame(rng, "beside" if rng.random() < 0.1 else None)
+        )
         keep = frame.labels != Label.INVALID
         if count > 15_000 and rng.random() < 0.35:
             keep &= rng.random(len(keep)) < 10_000 / count  # users thin their clouds at random
-        return frame.points[keep], frame.labels[keep]
+        points, labels = frame.points[keep], frame.labels[keep]
+        if rng.random() < 0.15:  # sparks, steam and multiple reflections
+            strays = rng.random(len(points)) < rng.uniform(0, 0.02)
+            points[strays, 2] += rng.choice([-1, 1], strays.sum()) * rng.uniform(
+                0.01, 0.2, strays.sum()
+            )
+            labels[strays] = Label.BACKGROUND
+        if rng.random() < 0.15:  # a camera noisier than the Mech-Eye
+            points += rng.normal(0, rng.uniform(0, 0.0008), points.shape)
+        return points, labels
 
     return lambda rng, step: example(step * batch // 2 + int(rng.integers(WINDOW)))
 

@@ -118,7 +118,10 @@ def pose_errors(frame: Frame, result: Segmentation) -> tuple[float, float, float
 def score_states(
     segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True
 ) -> dict[str, Any]:
-    """Each die is calibrated from one dense frame without glare, as `calibrate die` would."""
+    """Each die is calibrated from one dense frame without glare, as `calibrate die` would.
+
+    A workpiece with no point in the workspace counts as absent.
+    """
     outcomes: Counter[str] = Counter()
     errors, wrongly_seated, wrongly_empty, dropped, refused = [], 0, 0, 0, 0
     for number in tracked(range(-(-frames // FRAMES_PER_DIE)), "dies"):
@@ -139,8 +142,11 @@ def score_states(
         for _ in range(FRAMES_PER_DIE):
             frame = station.frame(rng)
             result = segmenter.segment(frame.cloud, pose)
-            outcomes[f"{frame.state} called {result.state}"] += 1
-            if piece := frame.workpiece:
+            in_view = np.count_nonzero(
+                (frame.labels == Label.FORGING) & (result.labels != Label.INVALID)
+            )
+            outcomes[f"{frame.state if in_view else 'empty'} called {result.state}"] += 1
+            if in_view and (piece := frame.workpiece):
                 far = piece.offset > 0.01 or max(piece.yaw, piece.tilt) > np.radians(5)
                 wrongly_seated += bool(far and result.state == "seated")
                 if result.workpieces:

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -73,6 +74,7 @@ def train(network: Network, loss_of: BatchLoss, run: Run, out: Path, device: tor
     module: nn.Module = network.to(device).train()
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        warnings.filterwarnings("ignore", "Grad strides")  # of one-channel axes, so harmless
         module = nn.parallel.DistributedDataParallel(network)
     recipe = Recipe(run.optimizer, network, run.rate)
     checkpoint, identity = checkpoint_path(out), repr((run, network.architecture))

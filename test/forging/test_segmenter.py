@@ -1,0 +1,173 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapes
+
+from forge_perception import Segmenter
+from forge_perception.cloud.points import as_points
+from forge_perception.cloud.transforms import apply, rigid, turn
+from forge_perception.errors import CloudError, SettingsError
+from forge_perception.forging.architecture import CLASSES
+from forge_perception.forging.calibration import calibrate_die
+from forge_perception.forging.die import read_die
+from forge_perception.forging.view import look
+from forge_perception.settings import read_params
+from forge_perception.sim.forge import CONDITIONS
+from forge_perception.sim.parts import TEST_FAMILIES
+from forge_perception.training.forging_scores import Forges, erased, score_labels
+from forge_perception.training.metrics import Confusion
+
+SEATED, ON_THE_FACE = (0, 0, 0.0), (0.02, 0.1, 0.018)
+
+
+def miou(truth, labels):
+    confusion = Confusion(CLASSES)
+    confusion.add(truth, labels)
+    return confusion.iou()["mean"]
+
+
+@pytest.fixture(scope="module")
+def calibrated(cell_files):
+    given = read_params(cell_files / "cell.yaml", "forging_segmenter")
+    return Segmenter(sensor_pose=given["sensor_pose"], die=given["die"])
+
+
+def test_families_left_out_of_training_beat_height_thresholds(segmenter):
+    frames = Forges(1, TEST_FAMILIES, None, 10_000, CONDITIONS["mixed"]).frames(40)
+    scores = score_labels(segmenter, ((frame.points, frame.labels) for frame in frames))
+    assert scores["iou"]["mean"] > 94
+    assert 100 - scores["iou"]["mean"] < (100 - scores["plane_baseline_iou"]["mean"]) / 2
+
+
+@pytest.mark.parametrize("count", [5_000, 10_000, 600_000])
+@pytest.mark.parametrize("billet", [SEATED, ON_THE_FACE])
+def test_a_die_from_formulas_with_the_origin_as_far_off_as_allowed(segmenter, billet, count):
+    points, truth = shapes.die(billet, count)
+    moved = apply(rigid(turn(x=np.radians(2)) @ turn(z=0.7), [0.05, 0, -0.015]), points)
+    labels = segmenter.segment(moved).labels
+    assert labels.dtype == np.uint8
+    assert miou(truth, labels) > 95
+
+
+def test_labels_follow_their_points_through_any_order_and_invalid_ones(segmenter):
+    points, _ = shapes.die(SEATED, 90_000)
+    points[:3] = [[np.nan, 0, 0], [0, -np.inf, 0], [0, 0, 0.31]]
+    order = np.random.default_rng(0).permutation(len(points))
+    labels = segmenter.segment(points).labels
+    assert np.flatnonzero(labels == 255).tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(segmenter.segment(points[order]).labels, labels[order])
+
+
+def test_a_dense_cloud_gets_the_labels_that_the_head_would_give_each_point(segmenter):
+    view = look(as_points(shapes.die(SEATED, 400_000)[0]), rigid(), segmenter.extent)
+    assert miou(segmenter.label(view, exhaustive=True)[0], segmenter.label(view)[0]) > 99.5
+
+
+@pytest.mark.parametrize(
+    ("billet", "state"),
+    [
+        (None, "empty"),
+        (SEATED, "seated"),
+        (ON_THE_FACE, "misplaced"),
+        ((0, 0.014, 0.004), "misplaced"),
+    ],
+)
+def test_states_without_calibration(segmenter, billet, state):
+    result = segmenter.segment(shapes.die(billet)[0])
+    assert result.state == state, result.reason
+    if billet:
+        np.testing.assert_allclose(result.workpieces[0].pose[:2, 3], billet[:2], atol=0.004)
+        assert abs(result.workpieces[0].pose[0, 0]) > 0.995
+        assert result.workpieces[0].symmetry == 2
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda p, _: p * 1000, "probably mm"),
+        (lambda p, _: p / 1000, "probably m,"),
+        (lambda p, _: p + np.array([0, 0, 1.5]), "calibrate die"),
+        (lambda p, _: p + np.array([0, 0, 0.06]), "no die face"),
+        (lambda p, _: p * [1, -1, -1], "upside down"),
+        (lambda p, _: p @ turn(x=0.3), "calibrate die"),
+        (lambda p, _: p * [1, 1, 0], "neither a cavity"),
+        (lambda p, _: p[::23], "workspace"),
+        (lambda p, labels: p[labels != 1], "glare"),
+    ],
+)
+def test_a_frame_unlike_any_die_is_unknown_and_has_no_pose(segmenter, spoil, cause):
+    result = segmenter.segment(spoil(*shapes.die(SEATED)))
+    assert (result.state, result.workpieces) == ("unknown", [])
+    assert cause in result.reason
+
+
+@pytest.mark.parametrize(
+    "points", [[], np.zeros((4, 2)), np.full((9, 3), np.nan), [["a", "b", "c"]]]
+)
+def test_what_is_no_cloud_is_refused(segmenter, points):
+    with pytest.raises(CloudError):
+        segmenter.segment(points)
+
+
+@pytest.mark.parametrize("stage", ["billet", "finished", "trimmed"])
+@pytest.mark.parametrize(
+    "placement", ["absent", "seated", "offset", "rotated", "reversed", "tilted"]
+)
+def test_states_with_a_calibrated_die_and_with_the_workpiece_lost_in_glare(
+    calibrated, cell, placement, stage
+):
+    rng = np.random.default_rng(len(placement + stage))
+    frame = cell.station.frame(rng, placement, stage)
+    result = calibrated.segment(frame.cloud)
+    assert result.state == frame.state, result.reason
+    if frame.workpiece:
+        assert result.workpieces[0].seat.offset == pytest.approx(frame.workpiece.offset, abs=0.004)
+        assert calibrated.segment(erased(rng, frame)).state != "empty"
+        assert calibrated.segment(frame.cloud.reshape(-1, 3)[frame.labels != 1]).state == "unknown"
+
+
+def test_seat_tolerances_are_settings(calibrated, cell):
+    lenient = Segmenter(replace(calibrated.settings, seat_offset=0.09, seat_angle_deg=10))
+    assert (
+        calibrated.segment(cell.frame(3).cloud).state,
+        lenient.segment(cell.frame(3).cloud).state,
+    ) == ("misplaced", "seated")
+
+
+def test_a_camera_that_moved_since_calibration_is_noticed(calibrated, cell):
+    result = calibrated.segment(cell.frame(0).cloud + np.float32([0, 0, 0.008]))
+    assert result.state == "unknown"
+    assert "calibrated" in result.reason
+
+
+def test_calibration_finds_the_face_and_the_bowl_from_a_slanted_camera(segmenter, tmp_path):
+    camera = rigid(turn(x=np.pi + 0.3) @ turn(z=1.0), [0.1, -0.4, 1.5])
+    found = calibrate_die(apply(np.linalg.inv(camera), shapes.die(None, 250_000)[0]), segmenter)
+    np.testing.assert_allclose(
+        abs(found.sensor_pose @ np.linalg.inv(camera))[:3, :3], np.eye(3), atol=0.005
+    )
+    np.testing.assert_allclose((found.sensor_pose @ np.linalg.inv(camera))[:3, 3], 0, atol=0.001)
+    found.write_die(tmp_path / "die.npz")
+    (bowl,) = read_die(tmp_path / "die.npz").impressions
+    np.testing.assert_allclose([*bowl.box[2], bowl.depth.max()], [0.2, 0.09, 0.025], atol=0.003)
+    assert bowl.symmetry == 2
+    with pytest.raises(CloudError, match="empty"):
+        calibrate_die(apply(np.linalg.inv(camera), shapes.die(SEATED, 250_000)[0]), segmenter)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"sensor_pose": [0, 0, 1]},
+        {"sensor_pose": [0, 0, 1, 0, 0, 0, 0]},
+        {"sensor_pose": [0, 0, 1500, 1, 0, 0, 0]},
+        {"seat_offset": 5},
+        {"seat_offset": np.nan},
+        {"workspace": [1, 1, 1, 0, 0, 0]},
+        {"die": "absent.npz"},
+    ],
+)
+def test_bad_settings_are_refused_by_name(settings):
+    with pytest.raises(SettingsError, match=next(iter(settings))):
+        Segmenter(**settings)

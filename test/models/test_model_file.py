@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapes
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from forge_perception import HoleInspector, Segmenter
+from forge_perception.errors import ModelError
+from forge_perception.forging.pbnet import PBNet
+from forge_perception.models.file import load_model, shipped
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def test_both_pipelines_run_frozen_torchscript(segmenter, inspector):
+    for network in (segmenter.network, inspector.network):
+        assert isinstance(network, torch.jit.ScriptModule)
+        assert list(network.parameters()) == []
+    assert sum(shipped(kind).stat().st_size for kind in ("pbnet", "chbs_net")) < 15e6
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": "2"}, "format 2"),
+        ({"network": "chbs_net"}, "holds chbs_net"),
+        ({"architecture": '{"point_width": 8}'}, "do not match"),
+    ],
+)
+def test_another_kind_of_model_is_refused(tmp_path, change, cause):
+    with safe_open(shipped("pbnet"), "pt") as file:
+        save_file(load_file(shipped("pbnet")), tmp_path / "m", file.metadata() | change)
+    with pytest.raises(ModelError, match=cause):
+        Segmenter(model=tmp_path / "m")
+
+
+def test_a_missing_cut_or_pickled_file_is_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(shipped("pbnet").read_bytes()[:-9])
+    torch.save({}, tmp_path / "pickled")
+    for name in ("absent", "cut", "pickled"):
+        with pytest.raises(ModelError, match=name):
+            Segmenter(model=tmp_path / name)
+
+
+def test_an_export_runs_without_this_package_and_agrees_with_eager(cli, tmp_path):
+    assert (
+        cli("export", "forging", "--out", tmp_path / "m.pt")[0]
+        == cli("export", "holes", "--out", tmp_path / "h.pt")[0]
+        == 0
+    )
+    inputs = torch.from_numpy(shapes.die((0, 0, 0))[0]), torch.zeros(10_000, dtype=torch.long)
+    torch.save((inputs, load_model(PBNet, None).network(*inputs)[0].detach()), tmp_path / "io")
+    check = "import torch; x, y = torch.load('io'); torch.jit.load('h.pt'); assert (torch.jit.load('m.pt')(*x)[0] - y).abs().max() < 0.01"
+    subprocess.run([sys.executable, "-c", check], cwd=tmp_path, check=True)
+
+
+@needs_cuda
+def test_cuda_labels_agree_with_the_cpus():
+    points = shapes.die((0, 0, 0), 300_000)[0]
+    cpu, cuda = (Segmenter(device=device).segment(points).labels for device in ("cpu", "cuda"))
+    assert np.mean(cpu == cuda) >= 0.999
+
+
+@needs_cuda
+def test_cuda_holes_agree_with_the_cpus():
+    cpu, cuda = (
+        HoleInspector(device=device).inspect(shapes.plate()).holes for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(
+        [hole.radius for hole in cuda], [hole.radius for hole in cpu], 0, 1e-6
+    )

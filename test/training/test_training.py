@@ -1,0 +1,226 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapes
+import torch
+import trimesh
+from pypcd4 import PointCloud
+
+from forge_perception import Segmenter
+from forge_perception.errors import SettingsError
+from forge_perception.forging.architecture import PRESETS
+from forge_perception.forging.pbnet import PBNet
+from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.models.file import load_model
+from forge_perception.sim.parts import TEST_FAMILIES, TRAINING_FAMILIES
+from forge_perception.training import forging_data, loop
+from forge_perception.training.loop import Run, checkpoint_path, train
+from forge_perception.training.optimizers import Recipe
+
+CPU = torch.device("cpu")
+TINY = replace(PRESETS["fast"], grid=16)
+
+
+def small_run(out, run, sizes=TINY, die_at=None):
+    torch.manual_seed(0)
+    example, losses = shapes.die((0, 0, 0), 2500), []
+    batch_loss = forging_data.batch_loss(lambda *_: example, sizes, 2, CPU)
+
+    def loss_of(network, rng, step):
+        if step == die_at:
+            raise KeyboardInterrupt
+        losses.append(batch_loss(network, rng, step))
+        return losses[-1]
+
+    train(PBNet(sizes), loss_of, run, out, CPU)
+    return [loss.item() for loss in losses]
+
+
+def test_a_run_that_was_cut_off_resumes_to_the_very_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 4)
+    run, whole, cut = Run(10, "muon", 0.005, 0, {}), tmp_path / "whole", tmp_path / "cut"
+    small_run(whole, run)
+    with pytest.raises(KeyboardInterrupt):
+        small_run(cut, run, die_at=6)
+    with pytest.raises(SettingsError, match="other settings"):
+        small_run(cut, replace(run, seed=1))
+    assert len(small_run(cut, run)) <= 6
+    torch.testing.assert_close(
+        *(load_model(PBNet, path).network.state_dict() for path in (whole, cut))
+    )
+    assert not checkpoint_path(cut).exists()
+
+
+def test_the_papers_widths_and_recipe_learn(tmp_path):
+    losses = small_run(
+        tmp_path / "m", Run(24, "sgd", 0.02, 0, {}), replace(PRESETS["paper"], grid=32)
+    )
+    assert np.mean(losses[-6:-3]) < 0.8 * losses[0]
+    recipe = Recipe("sgd", PBNet(TINY), 0.02)
+    assert [recipe.factor(epoch / 30) for epoch in (0, 9.9, 10.1, 29)] == pytest.approx(
+        [1, 1, 0.1, 0.01]
+    )
+
+
+def test_augmentation_is_a_similarity_that_keeps_up_up():
+    corners = np.eye(3)
+    moved = np.array(
+        [forging_data.augment(np.random.default_rng(seed), corners) for seed in range(50)]
+    )
+    assert abs(np.linalg.norm(moved, axis=2) - 1).max() < 0.051
+    assert (moved[:, 2, 2] > 0.94).all()
+    assert set(np.sign(np.linalg.det(moved))) == {-1, 1}
+    assert not set(TEST_FAMILIES) & set(TRAINING_FAMILIES)
+
+
+def test_two_ranks_on_loopback_train_one_model(tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    command = [
+        "-m",
+        "forge_perception",
+        "train",
+        "forging",
+        "--steps=3",
+        "--batch=1",
+        "--device=cpu",
+        f"--out={tmp_path / 'm'}",
+    ]
+    subprocess.run(
+        launcher + command, check=True, timeout=240, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    )
+    assert load_model(PBNet, tmp_path / "m").training["ranks"] == 2
+
+
+def test_fine_tuning_on_cloudcompare_and_pcl_files_with_own_class_names(cli, tmp_path):
+    (tmp_path / "data").mkdir()
+    points, labels = shapes.die((0, 0, 0), 4000)
+    values = np.where(labels == 1, 7, labels + 3)
+    header = "".join(
+        f"property float {name}\n" for name in ("x", "y", "z", "scalar_Classification")
+    )
+    header = f"ply\nformat ascii 1.0\ncomment Created by CloudCompare\nelement vertex {len(points)}\n{header}end_header"
+    np.savetxt(
+        tmp_path / "data/a.ply",
+        np.column_stack([points * 1000, values]),
+        "%.3f",
+        header=header,
+        comments="",
+    )
+    PointCloud.from_xyzl_points(np.column_stack([points, values]), label_type=np.uint32).save(
+        tmp_path / "data/b.pcd"
+    )
+    data = ["--data", tmp_path / "data", "--classes", "steel die=3-5,Rohling=7"]
+    assert "--classes" in cli("train", "forging", *data[:2], "--out", tmp_path / "m")[2]
+    assert (
+        cli(
+            "train",
+            "forging",
+            *data,
+            "--steps",
+            25,
+            "--batch",
+            1,
+            "--rate",
+            0.004,
+            "--out",
+            tmp_path / "m",
+        )[0]
+        == 0
+    )
+    scores = json.loads(
+        cli("evaluate", "forging", *data, "--model", tmp_path / "m", "--out", tmp_path, "--json")[1]
+    )
+    assert scores["iou"]["Rohling"] > 90
+    assert (tmp_path / "errors_01.png").exists()
+    assert Segmenter(model=tmp_path / "m").segment(points).state == "unknown"
+
+
+def test_a_users_mesh_goes_through_simulate_train_and_evaluate(cli, tmp_path):
+    trimesh.creation.capsule(120, 20).export(tmp_path / "bar.stl")
+    mesh = ["--mesh", tmp_path / "bar.stl"]
+    assert cli("simulate", "forging", *mesh, "--count", 4, "--out", tmp_path / "frames")[0] == 0
+    assert (
+        cli(
+            "train",
+            "forging",
+            *mesh,
+            "--steps",
+            2,
+            "--batch",
+            2,
+            "--rate",
+            1e-4,
+            "--out",
+            tmp_path / "m",
+        )[0]
+        == 0
+    )
+    assert (
+        load_model(PBNet, tmp_path / "m").training["data"]["started_from"]
+        == load_model(PBNet, None).sha256
+    )
+    read, made = (
+        json.loads(cli("evaluate", "forging", *source, "--json")[1])
+        for source in (["--data", tmp_path / "frames"], [*mesh, "--count", 4])
+    )
+    assert read["iou"] == pytest.approx(made["iou"])
+    assert "--force" in cli("train", "forging", *mesh, "--out", tmp_path / "m")[2]
+
+
+def test_holes_use_the_same_commands(cli, tmp_path):
+    trimesh.creation.annulus(10, 30, 2, sections=128).export(tmp_path / "washer.stl")
+    assert (
+        cli(
+            "simulate",
+            "holes",
+            "--mesh",
+            tmp_path / "washer.stl",
+            "--count",
+            2,
+            "--out",
+            tmp_path / "scans",
+        )[0]
+        == 0
+    )
+    assert (
+        cli(
+            "train",
+            "holes",
+            "--data",
+            tmp_path / "scans",
+            "--steps",
+            3,
+            "--rate",
+            1e-4,
+            "--out",
+            tmp_path / "m",
+        )[0]
+        == 0
+    )
+    assert load_model(CHBSNet, tmp_path / "m").training["steps"] == 3
+    scores = json.loads(
+        cli("evaluate", "holes", "--data", tmp_path / "scans", "--model", tmp_path / "m", "--json")[
+            1
+        ]
+    )
+    assert (
+        scores["holes"],
+        scores["ours"]["recall_percent"],
+        scores["ours"]["AD(r)_mm"] < 0.05,
+    ) == (2, 100, True)

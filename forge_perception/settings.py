@@ -22,7 +22,7 @@ def setting(
     size: int = 0,
     live: bool = False,
 ) -> Any:
-    """`size` is the length of a list of numbers. A `live` parameter can change on a running node."""
+    """`size` is the length of a list of numbers. A `live` one can change on a running node."""
     metadata = {"description": description, "choices": choices, "limits": limits, "size": size}
     return field(default=default, metadata=metadata | {"live": live})
 

@@ -57,7 +57,8 @@ def bag_unit(bag: Bag, options: Namespace, params: dict[str, Any]) -> Record:
         except CloudError as error:
             problem = error
     raise CloudError(
-        f"{bag.path}: its clouds do not tell their unit, so give --unit ({problem or 'all are small'})"
+        f"{bag.path}: its clouds do not tell their unit, "
+        f"so give --unit ({problem or 'all are small'})"
     )
 
 
@@ -100,7 +101,7 @@ class Batch:
         items: Callable[[Path], Iterator[Item]],
         finish: Callable[..., tuple[Record, str, int]],
     ) -> int:
-        """`finish` gets the source, the stem and what the item gave; it returns record, text and code."""
+        """`finish` turns the source, the stem and an item's result into record, text and code."""
         for path in tracked(self.paths, "inputs"):
             try:
                 count = 0

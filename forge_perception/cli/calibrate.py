@@ -75,10 +75,12 @@ def die(options: Namespace) -> None:
     for each in found.die.impressions:
         length, width = each.box[2] * 1e3
         say(
-            f"Impression of {length:.0f} x {width:.0f} mm, {each.depth.max() * 1e3:.0f} mm deep, symmetry {each.symmetry or 'round'}."
+            f"Impression of {length:.0f} x {width:.0f} mm, "
+            f"{each.depth.max() * 1e3:.0f} mm deep, symmetry {each.symmetry or 'round'}."
         )
     say(
-        f"The camera is {found.sensor_pose[2, 3]:.3f} m above the die face.\nCheck {picture}, then launch with params_file:={options.out}"
+        f"The camera is {found.sensor_pose[2, 3]:.3f} m above the die face.\nCheck {picture}, "
+        f"then launch with params_file:={options.out}"
     )
 
 

@@ -34,7 +34,7 @@ def run_directly(cell: SimulatedCell, params: Path) -> tuple[dict[int, Answer], 
         cell.scan()
     )
     frames = {
-        k: (each.state, each.reason, np.rec.fromarrays([each.labels], names="label"))
+        k: (each.state, each.reason, each.labels.view([("label", "u1")]))
         for k, each in enumerate(results)
     }
     return frames, (inspection.verdict, inspection.reason, hole_table(inspection))
@@ -58,7 +58,8 @@ def report_holes(
     cell: SimulatedCell, verdict: str, reason: str, table: Array, picture: Path
 ) -> bool:
     say(
-        f"\nhole_inspector: {verdict} ({reason})\n  {'true diameter':>16}{'measured':>12}{'centre error':>15}   in mm"
+        f"\nhole_inspector: {verdict} ({reason})\n"
+        f"  {'true diameter':>16}{'measured':>12}{'centre error':>15}   in mm"
     )
     record, tally = table_record(table), Tally()
     found = [
@@ -67,7 +68,8 @@ def report_holes(
     ]
     for true, hole in tally.add(cell.holes, found):
         say(
-            f"  {true.radius * 2e3:16.3f}{hole.radius * 2e3:12.3f}{np.linalg.norm(hole.center - true.center) * 1e3:15.3f}"
+            f"  {true.radius * 2e3:16.3f}{hole.radius * 2e3:12.3f}"
+            f"{np.linalg.norm(hole.center - true.center) * 1e3:15.3f}"
         )
     say(f"  {len(tally.errors)} of {tally.holes} holes found, and {tally.false} false")
     holes_picture(picture, cell.scan(), record, f"{verdict}: {reason}")
@@ -88,14 +90,16 @@ def demo(options: Namespace) -> int:
     params = write_cell(cell, folder)
     if options.no_ros or not find_spec("rclpy"):
         say(
-            f"{'As asked' if options.no_ros else 'rclpy is not installed, so'} the pipelines run directly, without ROS."
+            f"{'As asked' if options.no_ros else 'rclpy is not installed, so'} the pipelines "
+            "run directly, without ROS."
         )
         frames, scan = run_directly(cell, params)
     else:
         from forge_perception.ros.demo import run_cell
 
         say(
-            "Running sim_cell, forging_segmenter and hole_inspector as processes, over DDS on this host."
+            "Running sim_cell, forging_segmenter and hole_inspector as processes, "
+            "over DDS on this host."
         )
         frames, scan = run_cell(params, len(CYCLE), folder / "nodes.log")
     right = report_frames(cell, frames, folder / "forging.png") & report_holes(

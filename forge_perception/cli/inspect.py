@@ -125,7 +125,8 @@ def study(options: Namespace) -> int:
         )
     results = gauge.study(inputs.inspections())
     lines = [
-        f"{'hole':<8}{'scans':>6}{'reference mm':>14}{'bias mm':>10}{'sigma mm':>10}{'Cg':>7}{'Cgk':>7}"
+        f"{'hole':<8}{'scans':>6}{'reference mm':>14}{'bias mm':>10}{'sigma mm':>10}"
+        f"{'Cg':>7}{'Cgk':>7}"
     ]
     for each in results:
         sizes = (

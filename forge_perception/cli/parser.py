@@ -17,7 +17,10 @@ from forge_perception.training.settings import (
     TrainSettings,
 )
 
-EPILOG = "Lengths in options are metres. Exit codes: 0 passed or done, 1 a part failed, 2 error, 3 undecided."
+EPILOG = (
+    "Lengths in options are metres. Exit codes: 0 passed or done, 1 a part failed, "
+    "2 error, 3 undecided."
+)
 SOURCES = {"forging": ForgingSource, "holes": HoleSource}
 FORGING_DATA = ("classes", "label_field", "params")
 
@@ -126,7 +129,8 @@ def add_calibrating(commands: Any) -> None:
         calibrate,
         "die",
         "calibrate.die",
-        "work frame, workspace and cavity, from a frame of the empty die; without INPUT, from the live --topic",
+        "work frame, workspace and cavity, from a frame of the empty die; without INPUT, "
+        "from the live --topic",
     )
     add_inputs(die, "*")
     die.add_argument(
@@ -139,7 +143,10 @@ def add_calibrating(commands: Any) -> None:
     for name, summary in {
         "edge": "edge_offset, from scans of a hole of known --diameter",
         "time-offset": "time_offset, from a bag with a forward and a backward pass",
-        "hand-eye": "hand_eye, from a bag of one hole scanned in five or more orientations, starting from a rough --hand-eye",
+        "hand-eye": (
+            "hand_eye, from a bag of one hole scanned in five or more orientations, "
+            "starting from a rough --hand-eye"
+        ),
     }.items():
         parser = command(calibrate, name, f"calibrate.{name.replace('-', '_')}", summary)
         add_inspection(parser)

@@ -61,7 +61,8 @@ def decode(message: Any, scale: float = 1.0) -> Array:
     needed = (height - 1) * row_step + width * step
     if len(message.data) < needed:
         raise CloudError(
-            f"the buffer is truncated: {len(message.data):,} bytes, where {width} x {height} points need {needed:,}"
+            f"the buffer is truncated: {len(message.data):,} bytes, "
+            f"where {width} x {height} points need {needed:,}"
         )
     if (
         scale == 1

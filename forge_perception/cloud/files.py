@@ -176,7 +176,7 @@ def unit_by_scale(points: Array) -> str:
 
 
 def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
-    """`unit` is the file's, "m" or "mm". Without it, the file must state one or its scale admit one."""
+    """`unit` is the file's, "m" or "mm". Without it, the file or its scale must tell."""
     path = Path(path).expanduser()
     if unit is not None and unit not in LENGTH_UNITS:
         raise CloudError(f"unit must be m or mm, not {unit!r}")

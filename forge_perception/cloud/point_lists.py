@@ -43,7 +43,8 @@ def find_table(path: Path, lines: list[str]) -> tuple[int, str, list[tables.Colu
                     before
                 ):
                     raise CloudError(
-                        f"{path}, line {head.index(before) + 1}: {before[:60]!r} is not three numbers"
+                        f"{path}, line {head.index(before) + 1}: "
+                        f"{before[:60]!r} is not three numbers"
                     )
             return index, found, []
     raise CloudError(f"{path}: no line with three numbers among its first {len(head)}")
@@ -70,7 +71,8 @@ def unnamed_columns(path: Path, number: int, rows: list[list[str]], delimiter: s
     )
     if len(numeric) > 3 and counts:
         raise CloudError(
-            f"{path}, line {number}: its first column may be x or a count; add a header with x, y and z"
+            f"{path}, line {number}: its first column may be x or a count; "
+            "add a header with x, y and z"
         )
     if (
         len(numeric) > 3
@@ -107,7 +109,8 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
         used = [tables.find_columns(path, first, columns, names) or 0 for names in AXES.values()]
         if any(any(row[len(columns) :]) for row in sample):
             raise CloudError(
-                f"{path}, line {first}: the rows have more cells than this header; is a comma both decimal and separator?"
+                f"{path}, line {first}: the rows have more cells than this header; "
+                "is a comma both decimal and separator?"
             )
     else:
         used = unnamed_columns(

@@ -12,7 +12,6 @@ from forge_perception.forging.plan import Plan
 from forge_perception.forging.registration import register
 
 MAX_MISFIT = 0.12  # above this, a workpiece has neither the impression's shape nor a billet's
-SLOPE_DOUBT = 0.045
 MIN_MARGIN = 0.03
 
 
@@ -161,8 +160,6 @@ def seated_body(
         slope = robust_slope(flash) if has_flash else robust_slope(piece, depth, *humps)
         offset, misfit = np.linalg.norm(centre - seat_centre), match.misfit
         doubt = "it fits almost as well turned another way" * (match.margin < MIN_MARGIN)
-        if not has_flash and np.linalg.norm(slope - robust_slope(piece, depth)) > SLOPE_DOUBT:
-            doubt = "its top is too unlike the impression to show its tilt"
     if misfit > MAX_MISFIT:
         doubt = "its outline is neither the impression's nor a billet's"
     seat = Seat(float(offset), turned, float(np.arctan(np.hypot(*slope))), doubt)

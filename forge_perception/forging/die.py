@@ -131,7 +131,7 @@ class Die:
         """Whether a body off the impressions was there when the die was empty."""
         over = any((each.plan.read(each.depth, points, 0) > 0).any() for each in self.impressions)
         known = np.isfinite(self.plan.read(self.heights, points, np.inf))
-        return not over and np.count_nonzero(self.is_new(points)) < 0.2 * np.count_nonzero(known)
+        return bool(not over and self.is_new(points).sum() < 0.2 * known.sum())
 
     def write(self, path: Path) -> None:
         depths = {f"depth_{k}": each.depth.astype("f4") for k, each in enumerate(self.impressions)}

@@ -21,13 +21,6 @@ def conv_norm_relu(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.
     return nn.Sequential(conv_norm(inputs, outputs, size, stride), nn.ReLU(inplace=True))
 
 
-def bilinear(maps: Tensor, cells: Tensor) -> Tensor:
-    """Read maps (B, C, H, W) at (row, column) positions (B, h, w, 2), zero outside: (B, C, h, w)."""
-    rows = (2 * cells[..., 0] + 1) / maps.size(2) - 1
-    columns = (2 * cells[..., 1] + 1) / maps.size(3) - 1
-    return functional.grid_sample(maps, torch.stack([columns, rows], -1), align_corners=False)
-
-
 class PointMLP(nn.Module):
     """Points (N, 3) and their grid positions (N, 2) to features (N, C)."""
 
@@ -111,7 +104,7 @@ class DDM(nn.Module):
         self.pooled = nn.Sequential(conv_norm(inputs, outputs // 2, 1), nn.MaxPool2d(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.cat([self.strided(maps), self.pooled(maps)], 1).relu()
+        return torch.cat([self.strided(maps), self.pooled(maps)], 1).relu_()
 
 
 class MFAM(nn.Module):
@@ -132,18 +125,30 @@ class MFAM(nn.Module):
 
     def warp(self, maps: Tensor, offsets: Tensor) -> Tensor:
         """U(F, offsets): offsets (B, 2, H, W) are in cells, rows first."""
-        rows = torch.arange(maps.size(2), device=maps.device)
-        columns = torch.arange(maps.size(3), device=maps.device)
-        cells = torch.stack(torch.meshgrid([rows, columns], indexing="ij"), -1)
-        return bilinear(maps, cells + offsets.permute(0, 2, 3, 1).float())
+        height, width = maps.size(2), maps.size(3)
+        # grid_sample wants columns first, and the map's edges at -1 and 1.
+        rows = torch.linspace(1 / height - 1, 1 - 1 / height, height, device=maps.device)
+        columns = torch.linspace(1 / width - 1, 1 - 1 / width, width, device=maps.device)
+        grid = [
+            columns.add(offsets[:, 1], alpha=2 / width),
+            rows[:, None].add(offsets[:, 0], alpha=2 / height),
+        ]
+        return functional.grid_sample(
+            maps, torch.stack(grid, 1).permute(0, 2, 3, 1), align_corners=False
+        )
 
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         low = self.low(low)
         high = functional.interpolate(self.high(high), low.shape[2:], mode="bilinear")
         if self.offsets is None:
             return high + low
-        offsets = self.offsets(torch.cat([high, low], 1))
-        aligned = self.warp(high, offsets[:, :2]) + self.warp(low, offsets[:, 2:])
+        # The convolution of the two maps joined, without the cost of joining them.
+        weights = self.offsets.weight.flatten(1).chunk(2, 1)
+        offsets = weights[0] @ high.flatten(2) + weights[1] @ low.flatten(2)
+        bias = self.offsets.bias
+        assert bias is not None  # for TorchScript's types
+        offsets = (offsets + bias[:, None]).view(-1, 4, low.size(2), low.size(3))
+        aligned = self.warp(high, offsets[:, :2]).add_(self.warp(low, offsets[:, 2:]))
         return aligned.contiguous(memory_format=torch.channels_last)
 
 

@@ -29,8 +29,10 @@ class Match:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def cost(pose: Array, points: Array, own: int, maps: Array, frame: Array) -> tuple[float, float]:
-    """Lower is likelier; and the misfit. `pose` is x y yaw flash, and the first `own` points are the
-    workpiece's. `maps` stacks distance and depth; `frame` is the centroid's row, column and cell.
+    """A cost that is lower where the pose is likelier, and the misfit.
+
+    `pose` is x y yaw flash, and the first `own` points are the workpiece's. `maps` stacks distance
+    and depth; `frame` is the centroid's row and column, and the cell's size.
     """
     cos, sin = np.cos(pose[2]) / frame[2], np.sin(pose[2]) / frame[2]
     wrong = sd = dd = dh = dx = dy = hh = 0.0

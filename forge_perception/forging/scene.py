@@ -47,7 +47,10 @@ def unfamiliar(points: Array, face: Face, die: Die | None, pitch: float) -> str:
     """How the frame differs from any that the answer could be trusted on, or nothing."""
     high, low = np.mean(points[:, 2] > 0.02), np.mean(points[:, 2] < -0.02)
     if not die and high > 0.25 and high > 4 * low:
-        return f"most of the scene lies above the die face: is the frame upside down? If so, {CALIBRATE}"
+        return (
+            "most of the scene lies above the die face: "
+            f"is the frame upside down? If so, {CALIBRATE}"
+        )
     if pitch > MAX_PITCH:
         return f"the points on the die are {pitch * 1e3:.0f} mm apart: most are missing"
     if face.roughness > 0.0012:
@@ -85,8 +88,8 @@ def seat_by_sight(piece: Array, cavities: list[Array], pitch: float) -> Seat | N
     centre, yaw, size = oriented_box(cavity[:, :2])
     arms = (cavity[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
     own = (piece[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
-    sides = [lambda z: z.real, lambda z: -z.real, lambda z: z.imag, lambda z: -z.imag]
-    overhang = np.array([side(arms).max() - side(own).max() for side in sides])
+    sides = np.array([1, -1, 1j, -1j])
+    overhang = np.outer(sides, arms).real.max(1) - np.outer(sides, own).real.max(1)
     if overhang.min() > 0 and len(cavity) > 0.5 * len(piece):  # it shows all round the workpiece
         turned = wrap(billet.yaw - yaw, billet.symmetry if size[0] > 1.2 * size[1] else ROUND)
         return Seat(float(np.linalg.norm(centre - billet.centre)), turned, tilt)

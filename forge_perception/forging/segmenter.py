@@ -95,7 +95,7 @@ class Segmenter:
             doubtful = np.flatnonzero(labels == DOUBT)
             if len(doubtful):
                 points = torch.from_numpy(view.points.take(doubtful, 0)).to(self.device)
-                chunks = points.split(CHUNK if self.device.type == "cpu" else 64 * CHUNK)
+                chunks = torch.split(points, CHUNK if self.device.type == "cpu" else 64 * CHUNK)
                 scores = torch.cat([self.network.classify(chunk, maps) for chunk in chunks])
                 labels[doubtful] = scores.argmax(1).byte().cpu().numpy()
         labels[view.sample] = sampled

@@ -56,7 +56,7 @@ def cell_of(x: float, y: float, extent: Array, grid: int) -> int:
 
 @njit(cache=True, nogil=True)
 def thin(points: Array, extent: Array, grid: int) -> Array:
-    """One row per occupied cell, picked by a hash of the point, so the cloud's order is no input."""
+    """One row per occupied cell, picked by a hash of the point and not by its order."""
     bits = points.view(np.uint32)
     lowest = np.full(grid * grid, 1 << 32)
     chosen = np.full(grid * grid, -1)

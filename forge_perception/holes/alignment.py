@@ -62,7 +62,7 @@ def guesses(nominal: Pattern, measured: Pattern) -> list[Array]:
     )
     if len(nominal.centers) == 1:
         return [
-            measured.frame(k, k) @ np.linalg.inv(nominal.frame(0, 0)) for k in np.flatnonzero(alike)
+            measured.frame(k, k) @ np.linalg.inv(nominal.frame(0, 0)) for k in np.flatnonzero(alike).tolist()
         ]
     lengths, spans = (cdist(each.centers, each.centers) for each in (nominal, measured))
     known = alike.any(0)
@@ -145,7 +145,8 @@ def find_alignment(nominals: list[Nominal], holes: list[Hole], hint: Array | Non
         ]
     if len(tied) > 1:
         raise AlignmentError(
-            f"the nominal pattern fits in {len(tied)} ways: add a hole that breaks its symmetry, or "
+            f"the nominal pattern fits in {len(tied)} ways: "
+            "add a hole that breaks its symmetry, or "
             "set part_pose"
         )
     return tied[0]

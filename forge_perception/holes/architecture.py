@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class CHBSArchitecture:
-    """The defaults are the `fast` preset. `lstm` is the paper's Table 4; the neighbours, Table 5."""
+    """The defaults are the `fast` preset. The switches are the paper's Tables 4 and 5."""
 
     classes: tuple[str, ...] = ("other", "boundary")
     pitch: tuple[float, ...] = (0.0001, 0.0008)  # m, the range that training covers

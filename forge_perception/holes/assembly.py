@@ -99,7 +99,7 @@ class ScanAssembler:
             raise CloudError(f"a profile is past the limit of {MAX_PROFILE_POINTS:,} points")
         if len(points) > MAX_PROFILE_POINTS or mode == "surface":
             return None, 0.0
-        line, length, depth = valid_points(np.require(points, np.float32, "CW"))
+        line, length, depth = valid_points(np.require(points, np.float32, ["C", "W"]))
         return None if mode == "auto" and len(line) and depth > 1e-3 * length else line, length
 
     def add_profile(self, stamp: int, frame: str, line: Array, now: int, streaming: bool) -> None:

@@ -104,7 +104,8 @@ def hand_eye_correction(seen: list[Sighting]) -> tuple[Array, Array]:
         len(seen)
     ):
         raise CloudError(
-            "the passes' orientations are too alike: tilt the tool about two axes, by 15 degrees or more"
+            "the passes' orientations are too alike: tilt the tool about two axes, "
+            "by 15 degrees or more"
         )
     rows = []
     for each, rotation in zip(seen, rotations, strict=True):
@@ -119,7 +120,8 @@ def hand_eye_correction(seen: list[Sighting]) -> tuple[Array, Array]:
         or np.linalg.matrix_rank(design, 1e-6) < 9
     ):
         raise CloudError(
-            "the hole crossed the same spot in every pass: vary its place along the line and in range"
+            "the hole crossed the same spot in every pass: "
+            "vary its place along the line and in range"
         )
     step = np.linalg.lstsq(design, -centers, rcond=None)[0]
     return rigid(turn(*step[3:6]), step[:3]), np.linalg.norm(

@@ -76,7 +76,7 @@ def probe(top: Array, u: float, v: float, radius: float, reach: float, step: flo
     for ray in range(RAYS):
         cos, sin = np.cos(2 * np.pi * ray / RAYS), np.sin(2 * np.pi * ray / RAYS)
         level, last, low, solid, least = VOID, 0.0, 0, 0, np.inf
-        for inward in range(int(min(2 * reach + 3, radius + reach)) + 1):
+        for inward in range(int(min(2 * reach + 3, radius + reach + 2)) + 1):
             distance = radius + reach - inward
             row, column = int(u + distance * cos), int(v + distance * sin)
             inside = 0 <= row < top.shape[0] and 0 <= column < top.shape[1]
@@ -90,7 +90,7 @@ def probe(top: Array, u: float, v: float, radius: float, reach: float, step: flo
                 low += 1
             else:
                 # A table's edge or a speck on the floor may be nearer, but the rim is higher.
-                miss = abs(last - radius) - 0.5 * level
+                miss = abs(last - radius) - 0.5 * float(level)
                 if miss < least:
                     hits[0, ray], hits[1, ray] = (last - 0.5) * cos, (last - 0.5) * sin
                     hits[2, ray], least = level, miss
@@ -173,7 +173,7 @@ def search(
 def propose(heights: HeightMap, smallest: float, largest: float) -> list[tuple[float, Circle]]:
     """Circles of about that range of radii, each with its merit, from 0 to 1."""
     cell = heights.cell
-    step = max(MIN_STEP / cell, 0.9)
+    step = max(MIN_STEP / cell, 0.75)
     circles = search(
         heights.top, step, MAX_SLACK / cell, 0.75 * smallest / cell, 1.1 * largest / cell
     )

@@ -31,7 +31,7 @@ def draw_points(region: Region, count: int) -> Array:
 
 
 def describe(region: Region, edge: Edge, rows: Array) -> Array:
-    """(N, FEATURES), in units of the gap and of the radius, so that any pitch and size look alike."""
+    """(N, FEATURES), in gaps and radii, so that any pitch and size look alike."""
     gap, radius = region.gap, region.circle.radius
     angle, outside, depth = region.angle[rows], region.outside[rows], region.depth[rows]
     clear = np.isfinite(edge.outside)

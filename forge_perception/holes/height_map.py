@@ -97,7 +97,8 @@ class HeightMap:
         rows, columns = np.ceil((high - low + 2 * margin)[:2] / cell)
         if rows * columns > MAX_CELLS:
             raise CloudError(
-                f"the scan spans {rows * cell:.3g} x {columns * cell:.3g} m at {cell * 1e3:.2g} mm, "
+                f"the scan spans {rows * cell:.3g} x {columns * cell:.3g} m at "
+                f"{cell * 1e3:.2g} mm, "
                 f"past the limit of {MAX_CELLS:,} cells: crop it to the part"
             )
         to_cells = rigid(axes.T / cell, (margin - low) / cell)
@@ -105,7 +106,7 @@ class HeightMap:
         return cls(points, cell, to_cells, dilate_negated(dilate_negated(top)), order, starts)
 
     def annulus(self, circle: Circle, width: float, height: float) -> tuple[Array, Array]:
-        """The points within `width` of a circle's cylinder and `height` of its plane; see `gather`."""
+        """What `gather` gives within `width` of a circle and `height` of its plane."""
         size = BUCKET * self.cell
         angles = np.linspace(0, 2 * np.pi, int(2 * np.pi * circle.radius / size) + 12)
         path = np.floor(apply(self.to_cells, circle.points(angles))[:, :2] / BUCKET).astype(int)

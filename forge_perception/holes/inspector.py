@@ -28,8 +28,8 @@ from forge_perception.models.script import choose_device, freeze, inference
 from forge_perception.stopwatch import Stopwatch
 
 BATCH = 8  # regions through the network at once
-RESOLVED = 5.5  # gaps across the smallest hole that CHBS-Net has learnt
-GAPS = (0.00001, 0.0012)  # m between points, outside which a scan is not one to measure holes in
+RESOLVED = 7  # gaps across the smallest hole that is reliably found
+GAPS = (0.00001, 0.0011)  # m between points, outside which a scan is not one to measure holes in
 RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
 
 
@@ -104,7 +104,7 @@ class HoleInspector:
     def judged_regions(
         self, points: Array, sampling: Sampling, settings: InspectorSettings, watch: Stopwatch
     ) -> Iterator[tuple[Region, Edge, Array, Array]]:
-        """Each proposed region with its edge, the rows that CHBS-Net saw, and what it made of them."""
+        """Each proposed region, its edge, the rows that CHBS-Net saw, and their probabilities."""
         regions = find_regions(
             points, sampling, settings.min_diameter / 2, settings.max_diameter / 2
         )

@@ -36,7 +36,7 @@ class Hole:
 
 
 def sector_probability(region: Region, edge: Edge, rows: Array, probability: Array) -> Array:
-    """The network's boundary probability in each sector, from its points that lie along the edge."""
+    """The network's boundary probability in each sector, from its points along the edge."""
     ends = np.interp(region.angle[rows], edge.angles, np.nan_to_num(edge.outside), period=2 * np.pi)
     along = region.beside(ends + 0.2 * region.gap, rows) & region.beside(
         ends - 0.4 * region.gap, rows
@@ -70,7 +70,7 @@ def pass_disagreement(region: Region, accepted: Array, pass_ends: Array) -> floa
 
 
 def lip_error(region: Region) -> float:
-    """A burr or a rolled edge shifts what a slanted view takes for the edge, and scatter hides it."""
+    """A burr or a roll shifts what a slanted view takes for the edge, and adds no scatter."""
     gap, depth = region.gap, region.depth
     shallow = abs(depth) < SLAB[0]
     rim, ring = abs(region.outside) < gap, abs(region.outside - 4.5 * gap) < gap / 2

@@ -1,4 +1,4 @@
-"""Nominal holes, from a CSV or YAML file. Lengths there are millimetres unless it says otherwise."""
+"""Nominal holes, from a CSV or YAML file. Its lengths are millimetres unless it says otherwise."""
 
 import csv
 import math

@@ -94,9 +94,9 @@ def slab_depth(region: Region) -> float:
     """As deep as the wall in sight allows, and clear of any floor."""
     gap, depth, outside = region.gap, region.depth, region.outside
     wall = depth[(abs(outside) < gap) & (depth > SLAB[0])]
-    floor = depth[(outside < -2 * gap) & (depth > SLAB[0])]
+    floor = depth[(outside < -1.5 * gap) & (depth > SLAB[0])]
     limit = SLAB[1]
-    if len(floor) > 20:
+    if len(floor) > 5:
         level = float(np.percentile(floor, 10))
         limit, wall = min(limit, level / 2.4), wall[wall < 0.8 * level]
     fallen = (abs(outside) < 2 * gap) & (depth > 0.6 * SLAB[0]) & (depth < 1.2 * limit)
@@ -114,8 +114,8 @@ def find_edge(region: Region) -> Edge:
     count = int(np.clip(2 * np.pi * radius / (4 * gap), 16, 180))
     angles = np.arange(count) * 2 * np.pi / count - np.pi
     slab = slab_depth(region)
-    near = (outside > -3 * gap) & (outside < 8 * gap)
-    near = np.flatnonzero(near & (region.depth < 2 * slab) & (region.depth > -BURR_HEIGHT))
+    beside = (outside > -3 * gap) & (outside < 8 * gap)
+    near = np.flatnonzero(beside & (region.depth < 2 * slab) & (region.depth > -BURR_HEIGHT))
     offset, depth = outside[near] / gap, region.depth[near]
     place = (region.angle[near] + np.pi) * count / (2 * np.pi)
     sector = place.astype(int)
@@ -130,7 +130,8 @@ def find_edge(region: Region) -> Edge:
     inner, reference = total(area * (1 - step)), total(area * (step - ramp((offset - 5) / 3)))
     edge = 2.5 - 4 * inner / np.where(reference > 0, reference, np.nan)
 
-    # A slit or a dropout nearby spoils the count, and then the count disagrees with the last points.
+    # A slit or a dropout nearby spoils the count, and then the count disagrees with the last
+    # points.
     innermost = np.full(count, np.inf)
     face = depth < slab
     np.minimum.at(innermost, np.rint(place[face]).astype(int) % count, offset[face])

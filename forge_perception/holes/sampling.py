@@ -33,12 +33,16 @@ def scramble(x: float, y: float, z: float) -> float:
 
 
 @njit(cache=True, nogil=True)
-def draw_voxels(points: Array, size: float, share: float) -> Array:
-    """Every finite point of a pseudo-random `share` of all cubes of that size."""
+def draw_boxes(points: Array, per_metre: Array, share: float) -> Array:
+    """Every finite point of a pseudo-random `share` of the boxes of a grid."""
     kept = np.empty(len(points), np.int32)
     count = 0
     for i in range(len(points)):
-        x, y, z = points[i, 0] / size, points[i, 1] / size, points[i, 2] / size
+        x, y, z = (
+            points[i, 0] * per_metre[0],
+            points[i, 1] * per_metre[1],
+            points[i, 2] * per_metre[2],
+        )
         if (
             abs(x) + abs(y) + abs(z) < 1e15
             and scramble(np.floor(x), np.floor(y), np.floor(z)) < share
@@ -48,13 +52,19 @@ def draw_voxels(points: Array, size: float, share: float) -> Array:
     return points[kept[:count]].astype(np.float64)
 
 
+def draw_share(points: Array, share: float) -> Array:
+    return np.asarray(draw_boxes(points, np.full(3, 1e6), share))
+
+
 def neighbourhoods(points: Array, bulk: Array) -> Array:
     """(P, NEIGHBOURS, 3) about centres spread evenly by area, however dense some places are."""
-    sides = np.sort(np.subtract(*np.percentile(bulk, [95, 5], axis=0)))
+    sides = np.subtract(*np.percentile(bulk, [95, 5], axis=0))
+    # Whole columns are drawn: a cube's face could slice a level sheet and halve its density.
+    across, sides = np.arange(3) != sides.argmin(), np.sort(sides)
     voxel = max(14 * float(np.sqrt(sides[1] * sides[2] / len(points))), 1e-6)
     share = PATCHES * 14**2 / len(points)
     while True:
-        drawn = draw_voxels(points, voxel, share)
+        drawn = draw_boxes(points, across / voxel, share)
         drawn = drawn[np.lexsort(drawn.T)]
         cubes = np.floor(drawn / voxel).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
         _, cube, counts = np.unique(cubes, return_inverse=True, return_counts=True)
@@ -90,9 +100,9 @@ def choose_views(normals: Array, toward: Array) -> list[Array]:
 
 def survey(points: Array, toward: Array) -> Sampling:
     """`toward` (K, 3) are the unit directions in which the sensor stood."""
-    bulk = draw_voxels(points, 1e-6, 4000 / len(points))
+    bulk = draw_share(points, 4000 / len(points))
     if len(bulk) < 200:
-        bulk = draw_voxels(points, 1e-6, 1.0)
+        bulk = draw_share(points, 1.0)
     if not len(bulk):
         raise CloudError("the scan's coordinates are too large to be lengths")
     patches = neighbourhoods(points, bulk)

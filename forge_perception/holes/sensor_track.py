@@ -85,7 +85,13 @@ class SensorTrack:
         if self.trouble or not self.timeline.stamps:
             return self.trouble
         if stamp > self.timeline.newest:
-            return f"the newest pose is {(stamp - self.timeline.newest) / SECOND:.2f} s older than the profile"
+            return (
+                f"the newest pose is {(stamp - self.timeline.newest) / SECOND:.2f} s older "
+                "than the profile"
+            )
         if stamp < self.timeline.stamps[0]:
-            return f"the oldest pose is {(self.timeline.stamps[0] - stamp) / SECOND:.2f} s newer than the profile"
+            return (
+                f"the oldest pose is {(self.timeline.stamps[0] - stamp) / SECOND:.2f} s newer "
+                "than the profile"
+            )
         return f"the poses have a gap of more than {self.settings.max_pose_gap:g} s"

@@ -13,7 +13,7 @@ from forge_perception.holes.alignment import Alignment, AlignmentError, find_ali
 from forge_perception.holes.circle import Circle
 from forge_perception.holes.measure import Hole
 from forge_perception.holes.nominals import Nominal
-from forge_perception.holes.sampling import draw_voxels
+from forge_perception.holes.sampling import draw_share
 from forge_perception.holes.settings import InspectorSettings
 
 COVERAGE_FACTOR = 2.0
@@ -96,7 +96,7 @@ def check_absent(nominal: Nominal, pose: Array, scan: cKDTree, reach: float) -> 
 
 
 def relative_sigma(row: int, alignment: Alignment, holes: list[Hole], datums: list[int]) -> float:
-    """A datum's own error moves every other hole, the more the further it lies from the other datum."""
+    """A datum's own error moves every other hole, on a lever about the other datum."""
     hole = holes[alignment.matches[row]]
     if row in datums[:1]:
         return 0.0
@@ -135,7 +135,7 @@ def judge_part(
         return Verdict("undecided", str(error))
     reach = max(0.0008, 2 * gap)
     if (alignment.matches < 0).any():
-        scan = cKDTree(draw_voxels(points, 1e-6, 6 * (gap / reach) ** 2), balanced_tree=False)
+        scan = cKDTree(draw_share(points, 6 * (gap / reach) ** 2), balanced_tree=False)
     checks = []
     for row, (nominal, index) in enumerate(zip(nominals, alignment.matches, strict=True)):
         if index < 0:

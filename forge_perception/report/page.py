@@ -33,7 +33,7 @@ def file_stem(text: str) -> str:
 
 def svg_path(places: Array) -> str:
     """Through places (K, 2) with y up, lifting the pen at NaN."""
-    drawn = np.isfinite(places).all(1)
+    drawn = np.isfinite(places.sum(1))
     pens = np.where(np.append(False, drawn[:-1]), "L", "M")
     return "".join(
         f"{pen}{x:.2f} {-y:.2f}" for pen, (x, y) in zip(pens[drawn], places[drawn], strict=True)

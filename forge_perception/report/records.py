@@ -209,7 +209,8 @@ def to_csv(record: Record) -> str:
         for row in hole_rows(record) or [{}]
     ]
     text = io.StringIO()
-    # Text is quoted, so that a spreadsheet which splits at semicolons cannot cut a formula out of it.
+    # Text is quoted, so that a spreadsheet which splits at semicolons cannot cut a formula out of
+    # it.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         [list(rows[0]), *(map(inert, row.values()) for row in rows)]
     )

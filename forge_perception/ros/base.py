@@ -30,7 +30,7 @@ SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FA
 MAX_BACKLOG = 1000  # refusals that wait for the worker
 
 
-class PerceptionNode(LifecycleNode):  # type: ignore[misc]
+class PerceptionNode(LifecycleNode):
     """Configure loads the model and makes the outputs; activate subscribes.
 
     Messages are taken on the executor's thread, and the pipeline runs and publishes on a worker's.

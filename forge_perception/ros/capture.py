@@ -77,7 +77,8 @@ class Capturer:
         replied = request.call is None or request.call.done()
         reply = request.call.result() if request.call and replied else None
         if getattr(reply, "error_code", 0) or not getattr(reply, "success", True):
-            self.trouble = f"the capture failed: {getattr(reply, 'error_description', '') or getattr(reply, 'message', '')}"
+            detail = getattr(reply, "error_description", "") or getattr(reply, "message", "")
+            self.trouble = f"the capture failed: {detail}"
         late = time.monotonic() > request.deadline
         if late and not request.has_frame:
             cause = (

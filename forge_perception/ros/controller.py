@@ -18,7 +18,7 @@ from forge_perception.ros.intake import Intake
 from forge_perception.ros.settings import CaptureSettings
 
 
-class Controller(Node):  # type: ignore[misc]
+class Controller(Node):
     def __init__(self, context: Any, namespace: str) -> None:
         super().__init__("forge_perception_controller", context=context, namespace=namespace)
         self.spinner = SingleThreadedExecutor(context=context)

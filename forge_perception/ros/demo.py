@@ -31,7 +31,7 @@ def table_of(cloud: Any) -> Array:
 
 
 def run_cell(params: Path, frames: int, log: Path) -> tuple[dict[int, Answer], Answer]:
-    """The answers to that many of the camera's frames, by their place in its cycle, and to one scan."""
+    """The answers to that many frames, by their place in the camera's cycle, and to one scan."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
@@ -95,6 +95,7 @@ def run_cell(params: Path, frames: int, log: Path) -> tuple[dict[int, Answer], A
         node.wait(lambda: complete() or any(each.poll() is not None for each in processes), TIMEOUT)
         if not complete():
             raise ForgeError(
-                f"the nodes gave {len(seen())} of {frames} frames and {len(tables)} scans; see {log}"
+                f"the nodes gave {len(seen())} of {frames} frames and {len(tables)} "
+                f"scans; see {log}"
             )
         return seen(), next(iter(joined(verdicts, tables).values()))

@@ -9,7 +9,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 
 class Intake:
-    """A reliable reader never matches a best-effort writer; a best-effort one loses large clouds."""
+    """A reliable reader matches no best-effort writer; a best-effort one loses large clouds."""
 
     def __init__(
         self, node: Node, kind: Any, topic: str, depth: int, callback: Callable[[Any], None]
@@ -61,7 +61,7 @@ class Intake:
         self.drain()
 
     def drain(self) -> None:
-        """Takes what is queued. A trip through the executor costs several times a profile's work."""
+        """Takes what is queued. A turn of the executor costs more than a profile's work."""
         for _ in range(self.depth):
             with self.subscription.handle:
                 taken = self.subscription.handle.take_message(self.kind, False)

@@ -78,7 +78,7 @@ class Arm:
                 self.stopped.wait(REST)
 
 
-class SimCell(Node):  # type: ignore[misc]
+class SimCell(Node):
     def __init__(self) -> None:
         super().__init__("sim_cell")
         settings = Parameters(self, "sim_cell")[CellSettings]

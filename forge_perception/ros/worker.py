@@ -17,7 +17,7 @@ class Worker:
         self.thread.start()
 
     def submit(self, job: Job, replaceable: bool = False) -> int:
-        """Jobs run in order. A replaceable one ousts any such that still waits: returns how many."""
+        """Jobs run in order. A replaceable one ousts its like that wait; returns how many."""
         with self.changed:
             before = len(self.jobs)
             if replaceable:

@@ -15,7 +15,7 @@ MAX_TILT = np.radians(60)
 
 
 def sheet_from_mesh(mesh: Mesh) -> Sheet:
-    """Centres the mesh, which is scanned from its +z side. Rims are its sharp, round, inner loops."""
+    """Centres the mesh, to be scanned from +z. Rims are its sharp, round, inner loops."""
     middle = (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2
     mesh = mesh.moved(rigid(translation=-middle))
     solid = trimesh.Trimesh(mesh.vertices, mesh.faces)

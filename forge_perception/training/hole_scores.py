@@ -92,7 +92,7 @@ def escapes(rng: np.random.Generator, true: Circle, hole: Hole) -> bool:
 def ablate(
     inspector: HoleInspector, scan: Scan, confusion: Confusion
 ) -> tuple[list[Hole], list[Circle], float]:
-    """The holes with every proposal accepted; the paper's plain fits to the network's points; the gap."""
+    """The holes with every proposal accepted; plain fits to the network's points; the gap."""
     cloud, settings = as_points(scan.points), inspector.settings
     sampling = survey(cloud, np.eye(3)[2:])
     unjudged, plain = [], []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from forge_perception.settings import UNITS, PipelineSettings, Settings, setting
 
-SWITCHES = {
+SWITCHES: dict[str, dict[str, dict[str, object]]] = {
     "forging": {name: {name: False} for name in ("sem", "ddm", "mfam", "wffm")},
     "holes": {
         "lstm": {"lstm": False},

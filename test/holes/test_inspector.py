@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from forge_perception import HoleInspector, read_cloud
 from forge_perception.cloud.transforms import apply, rigid
 from forge_perception.errors import CloudError
-from forge_perception.models.file import load_model, save_model
 from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.models.file import load_model, save_model
 from forge_perception.sim.mesh_rims import sheet_from_mesh
 from forge_perception.sim.meshes import read_mesh
 from forge_perception.sim.scans import EFFECTS, scan_sheet
@@ -19,7 +19,9 @@ from forge_perception.training.hole_scores import held_out_scans, score_holes
 @pytest.mark.parametrize("floor", [None, 0.001, 0.02])
 @pytest.mark.parametrize("pitch", [(0.25, 0.25), (0.1, 0.3), (0.3, 0.08), (0.15, 0.15)])
 def test_holes_are_measured_to_a_fraction_of_the_pitch(inspector, pitch, floor):
-    holes = inspector.inspect(shapes.plate(pitch=np.array(pitch) / 1000, floor=floor)).holes
+    result = inspector.inspect(shapes.plate(pitch=np.array(pitch) / 1000, floor=floor))
+    assert result.gap * 1e3 == pytest.approx(np.hypot(*pitch), rel=0.2)
+    holes = result.holes
     centre, radius = shapes.errors(holes)
     assert centre < 0.04
     assert radius < 0.02

@@ -1,5 +1,4 @@
 import subprocess
-import time
 from array import array
 
 import numpy as np

@@ -1,0 +1,91 @@
+"""What we are compared with. None of it is used by the product."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from forge_perception.arrays import Array
+from forge_perception.forging.pbnet import PBNet
+from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.models.file import load_model
+
+
+class Exportable(nn.Module):
+    """The shipped PBNet, with P2B and B2P in the operators that ONNX has native kernels for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = load_model(PBNet, None).network
+
+    def forward(self, points: Tensor) -> Tensor:
+        network, grid = self.network, self.network.grid
+        cells = network.cells(points)
+        features = network.point_mlp(points, cells)
+        narrow = network.narrow(features)
+        index = (cells[:, :1].long() * grid + cells[:, 1:].long()).expand_as(narrow)
+        pooled = torch.full((grid * grid, narrow.size(1)), -1e9).scatter_reduce(
+            0, index, narrow, "amax"
+        )
+        maps = network.bev(torch.where(pooled > -1e9, pooled, 0.0).T.reshape(1, -1, grid, grid))
+        places = ((2 * cells + 1) / grid - 1).flip(1)[None, None]
+        read = nn.functional.grid_sample(maps, places, align_corners=False)[0, :, 0].T
+        return network.head(network.wffm(features, network.widen(read)))
+
+
+def onnx_session() -> Any:
+    import onnxruntime
+
+    exported = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        example, sizes = (torch.rand(100, 3) - 0.5,), {"points": {0: "n"}}
+        torch.onnx.export(
+            Exportable().eval(),
+            example,
+            exported,
+            dynamo=False,
+            opset_version=18,
+            input_names=["points"],
+            dynamic_axes=sizes,
+        )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(exported.getvalue(), options, ["CPUExecutionProvider"])
+
+
+def open3d_holes(points: Array, pitch: float = 0.00025) -> list[Circle]:
+    """Boundary points, clusters, and least squares on the clusters that are round."""
+    import open3d
+
+    cloud = open3d.t.geometry.PointCloud(open3d.core.Tensor(points))
+    cloud.estimate_normals(max_nn=16, radius=3 * pitch)
+    boundary = cloud.compute_boundary_points(radius=3 * pitch, max_nn=30)[0]
+    groups, places = boundary.cluster_dbscan(4 * pitch, 3).numpy(), boundary.point.positions.numpy()
+    circles = []
+    for group in np.flatnonzero(np.bincount(groups[groups >= 0]) >= 20):
+        rim = places[groups == group].astype(float)
+        circle = fit_circle(rim, steps=5)
+        if 0.0019 < circle.radius < 0.062 and circle.cylindrical(rim)[0].std() < 0.5 * pitch:
+            circles.append(circle)
+    return circles
+
+
+def republish() -> None:
+    """A bare rclpy node that sends each cloud straight back."""
+    import rclpy
+    from sensor_msgs.msg import PointCloud2
+
+    rclpy.init()
+    node = rclpy.create_node("republisher")
+    node.create_subscription(
+        PointCloud2, "~/input", node.create_publisher(PointCloud2, "~/labeled", 5).publish, 8
+    )
+    try:
+        rclpy.spin(node)
+    except KeyboardInterrupt:
+        rclpy.try_shutdown()

@@ -15,10 +15,11 @@ endif
 
 setup: $(READY)
 
-$(READY): setup.py $(wildcard interfaces/*/msg/*)
+$(READY): setup.py requirements.txt $(wildcard interfaces/*/msg/*)
 ifdef ROS_DISTRO
 	$(PYTHON) -m venv --system-site-packages "$(VENV)"
-	"$(BIN)/pip" install --quiet --editable ".[dev]" "numpy<2"
+	"$(BIN)/pip" install --quiet --editable ".[dev]" \
+		"numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__)')"  # ROS is built against it
 else
 	$(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/pip" install --quiet --editable ".[dev,ros,messages]"

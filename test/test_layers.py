@@ -61,5 +61,8 @@ def test_ros_tf2_and_torchscript_each_have_one_home():
 
 
 def test_help_loads_no_heavy_library():
-    check = "import sys, forge_perception.cli as c; c.build_parser(); assert not {'torch', 'numpy'} & set(sys.modules)"
+    check = (
+        "import sys, forge_perception.cli as c; c.build_parser(); assert not {'torch', "
+        "'numpy'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -1,6 +1,7 @@
 """The `forge-perception` command."""
 
 import os
+import sys
 from importlib import import_module
 
 from forge_perception.cli.options import ERROR, say
@@ -12,6 +13,7 @@ def main(arguments: list[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     # NumPy's matrices here are small, and a pool of its own would only fight torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     module, function = options.runs.split(".")
     try:
         return int(getattr(import_module(f"{__name__}.{module}"), function)(options) or 0)

@@ -78,7 +78,7 @@ class Batch:
         stem = next(
             s
             for k in range(len(self.stems) + 1)
-            if (s := plain + f"_{k + 1}" * (k > 0)).lower() not in self.stems
+            if (s := f"{plain}_{k + 1}" if k else plain).lower() not in self.stems
         )
         self.stems.add(stem.lower())
         if getattr(self.options, "out", None):

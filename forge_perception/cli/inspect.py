@@ -94,7 +94,7 @@ def table(record: Record) -> str:
         )
         lines.append(
             f"  {row['name']:<8}{place}{size:>19}  {row['verdict']}"
-            + f": {row['reason']}" * bool(row["reason"])
+            + (f": {row['reason']}" if row["reason"] else "")
         )
     return "\n".join(lines)
 

@@ -94,6 +94,9 @@ def read_point_list(path: Path, lines: list[str]) -> tuple[Array, str | None]:
     numbers = [
         n for n, line in enumerate(lines[first:], first + 1) if not skipped(line) and line != header
     ]
+    below = tables.split(lines[numbers[0] - 1], delimiter) if numbers and columns else []
+    if measured := tables.with_units(columns, below):
+        columns, numbers = measured, numbers[1:]
     if path.suffix.lower() == ".pts":  # each scan of a PTS file starts with its count of points
         counts = [int(line) for line in lines if line.strip().isdecimal()]
         numbers = [n for n in numbers if not lines[n - 1].strip().isdecimal()]
@@ -165,7 +168,8 @@ def parse_line(where: str, cells: list[str], used: list[int], commas: bool) -> l
         if cell not in INVALID and (not tables.is_number(cell) or ",."[commas] in cell):
             mark = "comma" if commas else "point"
             raise CloudError(
-                f"{where}: {cell[:40]!r} is not a number with the file's decimal {mark}"
+                f"{where}: {cell[:40]!r} is not a plain number with a decimal {mark}, "
+                "as in this file"
             )
     return [np.nan if cells[k] in INVALID else float(cells[k].replace(",", ".")) for k in used]
 

@@ -12,6 +12,7 @@ DELIMITERS = (";", "\t", "|", ",", " ")  # a comma comes late, because it may be
 LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "in": 0.0254, "inch": 0.0254}
 PREAMBLE = 200  # lines within which the table must begin
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
+CELL_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
 TYPOGRAPHY = {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u200b": "", "\x1a": ""}
 
 
@@ -41,7 +42,8 @@ def is_blank(line: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(("#", "//"))
+    text = line.lstrip(' \t"')
+    return text.startswith(("#", "//")) and not text.startswith(CELL_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ def columns_of(line: str, delimiter: str) -> list[Column]:
     if delimiter == " ":
         line = re.sub(r"^\s*(#|//)\s*|\s+(?=[(\[])", "", line)
     return [Column.of(cell) for cell in split(line, delimiter)]
+
+
+def with_units(columns: list[Column], cells: list[str]) -> list[Column] | None:
+    """The columns with the units from the row under the header, if it is a row of units."""
+    units = [Column.of(f"x {cell}").unit for cell in cells]
+    if not any(units) or any(re.search(r"\d", cell) for cell in cells):
+        return None
+    units += [None] * len(columns)
+    return [
+        Column(each.name, each.unit or unit) for each, unit in zip(columns, units, strict=False)
+    ]
 
 
 def find_columns(

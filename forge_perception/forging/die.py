@@ -11,7 +11,7 @@ from scipy import ndimage
 from forge_perception.arrays import Array
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import Label
-from forge_perception.forging.outline import ROUND, oriented_box
+from forge_perception.forging.outline import ROUND, oriented_box, seen_from
 from forge_perception.forging.plan import Plan, clusters, pitch_of
 from forge_perception.storage import replacing
 
@@ -59,7 +59,7 @@ class Impression:
 def symmetry_of(impression: Impression) -> int:
     """The most turns that each put the outline back on itself, to within a few millimetres."""
     edge = impression.plan.places(abs(impression.distance) < impression.plan.cell)
-    arms = (edge - impression.centroid) @ np.array([1, 1j])
+    arms = seen_from(edge, impression.centroid)
 
     def unchanged(angle: float) -> bool:
         turned = arms * np.exp(1j * angle)

@@ -39,6 +39,11 @@ def tightest_box(xy: Array) -> tuple[Array, float, Array]:
     return (low + high)[both] / 2 @ axes, float(yaws[both[0]]), sizes[both]
 
 
+def seen_from(points: Array, centre: Array, yaw: float = 0.0) -> Array:
+    """Each point as a complex number: along that heading from the centre, and across it."""
+    return np.asarray((points[:, :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw))
+
+
 def wrap(yaw: float, symmetry: int) -> float:
     """The smallest turn that a shape of that symmetry cannot tell from `yaw`."""
     if symmetry == ROUND:

@@ -11,7 +11,7 @@ from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.forging.die import Impression
-from forge_perception.forging.outline import ROUND
+from forge_perception.forging.outline import ROUND, wrap
 
 MAX_POINTS = 700  # of each kind
 SOFTNESS = 0.003  # m over which a point goes from fitting the outline to contradicting it
@@ -114,9 +114,8 @@ def register(impression: Impression, piece: Array, around: Array, pitch: float) 
     final = np.array([descend(pose, steps, 30, *data) for pose in poses])
     best = poses[final.argmin()]
 
-    def wrapped(yaw: Array) -> Array:
-        return np.asarray((yaw + period / 2) % period - period / 2)
-
-    others = final[abs(wrapped(poses[:, 2] - best[2])) > np.radians(15)]
+    others = final[[abs(wrap(yaw - best[2], impression.symmetry)) > 0.25 for yaw in poses[:, 2]]]
     margin = float(others.min(initial=np.inf) - final.min())
-    return Match(best[:2], float(wrapped(best[2])), float(best[3]), cost(best, *data)[1], margin)
+    return Match(
+        best[:2], wrap(best[2], impression.symmetry), float(best[3]), cost(best, *data)[1], margin
+    )

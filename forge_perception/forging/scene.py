@@ -7,21 +7,13 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.forging import sight
 from forge_perception.forging.architecture import Label
-from forge_perception.forging.bodies import (
-    Body,
-    Seat,
-    cavity_body,
-    fit_billet,
-    plain_body,
-    seated_body,
-)
+from forge_perception.forging.bodies import Body, Seat, cavity_body, plain_body
 from forge_perception.forging.die import Die
 from forge_perception.forging.face import Face
-from forge_perception.forging.outline import ROUND, oriented_box, wrap
-from forge_perception.forging.plan import Plan, clusters, pitch_of, without_strays
+from forge_perception.forging.plan import clusters, pitch_of, without_strays
+from forge_perception.forging.seating import seat_by_sight, seated_body
 from forge_perception.forging.settings import SegmenterSettings
 
-STATES = ("empty", "seated", "misplaced", "unknown")
 CALIBRATE = "run `forge-perception calibrate die` on a frame of the empty die"
 MIN_AREA = 3e-4  # m2 of a workpiece or cavity; less is scale, or a stray label
 MIN_POINTS = 6
@@ -68,38 +60,6 @@ def objects(points: Array, labels: Array, label: int, link: float, pitch: float)
     return [rows[group] for group in groups if len(group) >= max(MIN_POINTS, MIN_AREA / pitch**2)]
 
 
-def seat_by_sight(piece: Array, cavities: list[Array], pitch: float) -> Seat | None:
-    """Against the cavity that shows in this frame. None if that cannot place the workpiece."""
-    if not cavities:
-        return None
-    plan = Plan.around(piece, 0.004, 0.03)
-    clearance = plan.clearance(piece)
-    beside = [each for each in cavities if plan.read(clearance, each, np.inf).min() < 0.012 + pitch]
-    billet = fit_billet(piece, piece[:0], pitch)
-    tilt = float(np.arctan(np.hypot(*billet.slope)))
-    if not beside:
-        if np.percentile(piece[:, 2], 2) < 0.008 and piece[:, 2].min() > -0.02:
-            return None  # it may fill another impression
-        offsets = [
-            np.linalg.norm(oriented_box(each[:, :2])[0] - billet.centre) for each in cavities
-        ]
-        return Seat(float(min(offsets)), 0.0, tilt)
-    cavity = np.concatenate(beside)
-    centre, yaw, size = oriented_box(cavity[:, :2])
-    arms = (cavity[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
-    own = (piece[:, :2] - billet.centre) @ np.array([1, 1j]) * np.exp(-1j * billet.yaw)
-    sides = np.array([1, -1, 1j, -1j])
-    overhang = np.outer(sides, arms).real.max(1) - np.outer(sides, own).real.max(1)
-    if overhang.min() > 0 and len(cavity) > 0.5 * len(piece):  # it shows all round the workpiece
-        turned = wrap(billet.yaw - yaw, billet.symmetry if size[0] > 1.2 * size[1] else ROUND)
-        return Seat(float(np.linalg.norm(centre - billet.centre)), turned, tilt)
-    if overhang.max() > 0.012 and len(cavity) > 0.15 * len(piece):
-        both = oriented_box(np.concatenate([cavity, piece])[:, :2])[0]
-        offset = float(np.linalg.norm(both - billet.centre))
-        return Seat(offset, 0.0, 0.0, f"it hides part of the cavity; {CALIBRATE}")
-    return None
-
-
 def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[str, str]:
     seats = [body.seat for body in workpieces if body.seat]
     limit = np.radians(settings.seat_angle_deg)
@@ -115,7 +75,8 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
         return "unknown", f"the workpiece hides the cavity that it belongs in; {CALIBRATE}"
     for seat in seats:
         if seat.doubt:
-            return "unknown", f"the workpiece may be seated, but {seat.doubt}"
+            advice = "" if settings.die else f"; {CALIBRATE}"
+            return "unknown", f"the workpiece may be seated, but {seat.doubt}{advice}"
     return "seated", figures(seats[0])
 
 

@@ -61,9 +61,8 @@ def guesses(nominal: Pattern, measured: Pattern) -> list[Array]:
         < 0.001 + 0.15 * nominal.diameters[:, None]
     )
     if len(nominal.centers) == 1:
-        return [
-            measured.frame(k, k) @ np.linalg.inv(nominal.frame(0, 0)) for k in np.flatnonzero(alike).tolist()
-        ]
+        back = np.linalg.inv(nominal.frame(0, 0))
+        return [measured.frame(k, k) @ back for k in np.flatnonzero(alike).tolist()]
     lengths, spans = (cdist(each.centers, each.centers) for each in (nominal, measured))
     known = alike.any(0)
     spans = np.triu(spans * np.outer(known, known) * (spans < lengths.max() + GATE))

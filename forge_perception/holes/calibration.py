@@ -66,7 +66,8 @@ def sightings(inspector: HoleInspector, scan: Scan) -> list[list[Sighting]]:
                 (stamps[after] - stamps[before]) * 1e-9
             )
             seen.append(Sighting(hole, poses[own[k]], velocity))
-        found += [seen] * bool(seen)
+        if seen:
+            found.append(seen)
     return found
 
 

@@ -37,6 +37,7 @@ NAMES = {
 FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x", "m", "mmc"), True) | dict.fromkeys(
     ("", "no", "n", "false", "0", "-", "rfs"), False
 )
+TOTALS = ("total", "totals", "sum", "average", "mean")  # a spreadsheet's last row
 Row = tuple[str, list[Column], list[str]]  # where it stands, the headings, the cells
 
 
@@ -60,24 +61,48 @@ def key_of(column: Column) -> str | None:
     )
 
 
+def table_rows(path: Path, lines: list[str], first: int, delimiter: str) -> list[Row]:
+    """The rows under the header, which is line `first`."""
+    columns, rows = tables.columns_of(lines[first - 1], delimiter), []
+    below = enumerate(lines[first:], first + 1)
+    for number, line in below:
+        text = line
+        while text.count('"') % 2 and text.count(delimiter + '"') and (more := next(below, None)):
+            text += " " + more[1]  # a cell with a line break in it
+        if tables.is_blank(text) or text == lines[first - 1]:
+            continue
+        cells = tables.split(text, delimiter)
+        # "#1" is a usual name for a hole, and no comment.
+        numbered = re.fullmatch(r"#\d+", cells[0]) and len(cells) >= len(columns)
+        if not rows and (measured := tables.with_units(columns, cells)):
+            columns = measured
+        elif (numbered or not tables.is_comment(text)) and cells[0].lower().strip(
+            ":"
+        ) not in TOTALS:
+            rows.append((f"{path}, line {number}", columns, cells))
+    marks = {
+        mark
+        for *_, cells in rows
+        for cell in filter(tables.is_number, cells)
+        for mark in ".,"
+        if mark in cell
+    }
+    for where, _, cells in rows if len(marks) > 1 else ():
+        if grouped := next(
+            (cell for cell in cells if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell)), ""
+        ):
+            raise SettingsError(
+                f"{where}: {grouped} is ambiguous, as the file has both decimal marks"
+            )
+    return rows
+
+
 def csv_rows(path: Path) -> list[Row]:
     lines = tables.read_text(path).splitlines()
     for first, line in enumerate(lines[: tables.PREAMBLE], 1):
         for delimiter in tables.DELIMITERS:
-            columns = tables.columns_of(line, delimiter)
-            if {"x", "y", "diameter"} <= set(map(key_of, columns)):
-                rows = [
-                    (f"{path}, line {number}", columns, tables.split(text, delimiter))
-                    for number, text in enumerate(lines[first:], first + 1)
-                    if not tables.is_blank(text) and text != line
-                ]
-                # "#1" is a usual name for a hole, so only a line with no figures is a comment.
-                return [
-                    row
-                    for row in rows
-                    if not tables.is_comment(row[2][0])
-                    or (re.fullmatch(r"#\d+", row[2][0]) and len(row[2]) >= len(columns))
-                ]
+            if {"x", "y", "diameter"} <= set(map(key_of, tables.columns_of(line, delimiter))):
+                return table_rows(path, lines, first, delimiter)
     raise SettingsError(f"{path}: no line names the columns x, y and diameter")
 
 
@@ -129,7 +154,7 @@ def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nomin
         cell, unit = given[key]
         text, suffix = re.fullmatch(r"(?s)(?:[±øØ⌀]|\+/?-)?\s*(.*?)\s*(mm)?", cell).groups()  # type: ignore[union-attr]
         if not tables.is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
-            raise SettingsError(f"{where}: {key} must be a number, not {cell!r}")
+            raise SettingsError(f"{where}: {key} must be a plain number, not {cell!r}")
         return value * LENGTH_UNITS[suffix or unit or usual]
 
     diameter = length("diameter")

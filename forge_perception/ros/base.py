@@ -1,6 +1,7 @@
 """What both nodes do alike: lifecycle, outputs, TF, replies and diagnostics."""
 
 import os
+import re
 import time
 import traceback
 from collections import deque
@@ -210,8 +211,8 @@ class PerceptionNode(LifecycleNode):
     def announce(self, header: Any, word: str, reason: str, level: Any, **values: Any) -> str:
         """Publishes the cycle's state or verdict, and returns it as a service's reply."""
         trouble = reason if level == ERROR else ""
-        if trouble and trouble[:20] != self.trouble[:20]:
-            self.get_logger().warning(trouble, throttle_duration_sec=0.05)
+        if trouble and len({re.sub(r"[\d,.]+", "", each) for each in (trouble, self.trouble)}) > 1:
+            self.get_logger().warning(trouble)  # once, however often it recurs with other figures
         self.trouble = trouble
         self.counts["refused"] += bool(trouble)
         self.answered.append(time.monotonic())

@@ -1,6 +1,5 @@
 """The `hole_inspector` node."""
 
-import time
 from dataclasses import asdict
 from datetime import datetime, timezone
 from functools import partial
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseStamped
-from rclpy.task import Future
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -26,14 +24,14 @@ from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
 from forge_perception.ros.intake import Intake
 from forge_perception.ros.markers import Drawing, hole_markers
 from forge_perception.ros.messages import ERROR, OK, WARN, header_at
+from forge_perception.ros.scan_requests import Answer, ScanRequests
 from forge_perception.ros.settings import ArchiveSettings
 from forge_perception.ros.typed import TYPES, holes_message
 from forge_perception.settings import Settings
 
 LEVELS = {"pass": OK, "measured": OK, "fail": WARN, "undecided": WARN}
 MAX_WAITING_POINTS = 2 * MAX_POINTS
-QUIET = 0.04  # s without a profile after `finish_scan` that show none to be on its way
-MAX_GRACE = 0.5
+Part = tuple[InspectorSettings, str]  # the settings and the output folder, as a scan ended
 
 
 class HoleInspectorNode(PerceptionNode):
@@ -64,26 +62,17 @@ class HoleInspectorNode(PerceptionNode):
     def begin(self) -> None:
         settings = self.parameters[ScanSettings]
         self.assembler = ScanAssembler(settings, self.frames)
-        self.finishing: tuple[Future, int, float] | None = None  # its reply, stamp and time
-        self.replies: dict[int, Future] = {}  # by ticket
-        self.recent: dict[int, tuple[bool, str]] = {}  # the answers to the last few tickets
-        self.parts: dict[
-            int, tuple[InspectorSettings, str]
-        ] = {}  # the parameters as each scan ended
+        self.requests = ScanRequests(self.assembler)
+        self.parts: dict[int, Part] = {}  # by ticket
         self.waiting_points = 0
         self.poses: Intake | None = None
-        self.undo.append(self.abandon)
+        self.undo.append(self.requests.abandon)
         if settings.pose_source == "topic":
             self.poses = Intake(self, PoseStamped, "~/pose", 5000, self.assembler.track.add_pose)
             self.undo.append(self.poses.close)
             self.every(0.1, self.poses.follow)
         if settings.pose_source == "tf" or settings.work_frame:
             self.listen_to_tf(self.assembler.track.transforms_came)
-
-    def abandon(self) -> None:
-        for reply in [*self.replies.values(), *(self.finishing or ())[:1]]:
-            reply.set_result((False, "error: the node was deactivated"))
-        self.replies = {}
 
     def now(self) -> int:
         return int(self.get_clock().now().nanoseconds)
@@ -98,55 +87,28 @@ class HoleInspectorNode(PerceptionNode):
             if intake:
                 intake.drain()
 
-    async def start_scan(self) -> tuple[bool, str]:
+    async def start_scan(self) -> Answer:
         self.drain()
-        self.end_scan()
+        self.requests.end_scan(self.now())
         restarted = self.assembler.open is not None and self.assembler.open.commanded
         self.assembler.start()
-        return (
-            True,
-            "scanning; the unfinished scan before was discarded" if restarted else "scanning",
-        )
+        self.wake.trigger()
+        return True, "scanning; an unfinished scan was discarded" if restarted else "scanning"
 
-    async def finish_scan(self) -> tuple[bool, str]:
+    async def finish_scan(self) -> Answer:
         self.drain()
-        if self.finishing is None:
-            self.finishing = Future(), self.now(), time.monotonic()
-            if self.assembler.open:
-                self.parts[self.assembler.open.ticket] = self.part()
-        reply: tuple[bool, str] = await self.finishing[0]
-        return reply
+        if self.assembler.open:
+            self.parts.setdefault(self.assembler.open.ticket, self.part())
+        answer: Answer = await self.requests.finish(self.now())
+        return answer
 
-    def part(self) -> tuple[InspectorSettings, str]:
+    def part(self) -> Part:
         return self.parameters[InspectorSettings], self.parameters[ArchiveSettings].output_dir
-
-    def end_scan(self) -> None:
-        if self.finishing:
-            reply, self.finishing = self.finishing[0], None
-            ticket = self.assembler.finish(self.now())
-            if ticket is None:
-                reply.set_result((False, "error: no scan is open; call start_scan first"))
-            elif ticket in self.recent:
-                reply.set_result(self.recent[ticket])
-            else:
-                self.replies[ticket] = reply
-            self.wake.trigger()
 
     def tick(self) -> None:
         self.drain()
-        if self.finishing and self.intake:
-            # A service call can overtake the profiles that were sent before it.
-            _, stamp, called = self.finishing
-            quiet = time.monotonic() - max(self.intake.arrived or 0, called) > QUIET
-            expecting = self.assembler.open and not (
-                self.assembler.open.profiles or self.assembler.open.delivered
-            )
-            if (
-                (quiet and not expecting)
-                or self.assembler.profile_stamp > stamp
-                or time.monotonic() - called > MAX_GRACE
-            ):
-                self.end_scan()
+        if self.intake and self.requests.is_due(self.intake.arrived or 0):
+            self.requests.end_scan(self.now())
         self.advance()
 
     def advance(self) -> None:
@@ -154,30 +116,25 @@ class HoleInspectorNode(PerceptionNode):
             if self.waiting_points + len(scan.points) > MAX_WAITING_POINTS:
                 error = "scans come faster than they are inspected"
                 scan = Scan(scan.ticket, scan.stamp, scan.frame, error=error)
-            if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket in self.replies:
+            if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket in self.requests.replies:
                 self.waiting_points += len(scan.points)
                 part = self.parts.pop(scan.ticket, self.part())
                 self.worker.submit(partial(self.process, scan, *part))
 
-    def settle(self, ticket: int, points: int, answer: tuple[bool, str]) -> None:
+    def settle(self, ticket: int, points: int, answer: Answer) -> None:
         self.waiting_points -= points
-        self.recent = dict([*self.recent.items(), (ticket, answer)][-16:])
         self.parts.pop(ticket, None)
-        if reply := self.replies.pop(ticket, None):
-            reply.set_result(answer)
+        self.requests.settle(ticket, answer)
 
     def faults(self) -> list[str]:
         collector, causes = self.assembler.open, [self.disk_trouble]
         if collector and collector.profiles:
-            lagging = (
-                collector.stamp + self.assembler.offset - self.assembler.track.timeline.newest
-                > SECOND // 2
-            )
-            if lagging or self.assembler.track.trouble:
+            track = self.assembler.track
+            lag = collector.stamp + self.assembler.offset - track.timeline.newest
+            if lag > SECOND // 2 or track.trouble:
                 cause = self.poses and self.poses.silence(1.0)
-                causes.append(
-                    f"profiles have no pose: {cause or self.assembler.track.why_unknown(collector.stamp)}"
-                )
+                cause = cause or track.why_unknown(collector.stamp)
+                causes.append(f"profiles have no pose: {cause}")
             elif collector.dropped > 0.02 * collector.profiles:
                 causes.append(f"profiles are being dropped: {collector.drop_cause}")
         return [cause for cause in causes if cause]
@@ -201,33 +158,17 @@ class HoleInspectorNode(PerceptionNode):
         if inspection:
             self.archive(scan, inspection, output_dir)
             self.publish_holes(header, inspection)
-        counts = {"holes": len(inspection.holes)} if inspection else {}
-        reply = self.announce(
-            header,
-            verdict,
-            reason,
-            LEVELS.get(verdict, ERROR),
-            serial=settings.serial,
-            profiles=scan.profiles,
-            dropped=scan.dropped,
-            **counts,
-        )
-        self.on_executor(
-            partial(
-                self.settle, scan.ticket, len(scan.points), (verdict in ("pass", "measured"), reply)
-            )
-        )
-        self.offer(
-            "markers",
-            lambda: hole_markers(header, inspection) if inspection else Drawing(header).message,
-        )
+        values = {"serial": settings.serial, "profiles": scan.profiles, "dropped": scan.dropped}
+        values |= {"holes": len(inspection.holes)} if inspection else {}
+        reply = self.announce(header, verdict, reason, LEVELS.get(verdict, ERROR), **values)
+        answer = verdict in ("pass", "measured"), reply
+        self.on_executor(partial(self.settle, scan.ticket, len(scan.points), answer))
         if inspection:
-            self.offer(
-                "labeled",
-                lambda: messages.labeled_message(
-                    header, scan.points, inspection.labels(scan.points)
-                ),
-            )
+            labels = partial(inspection.labels, scan.points)
+            self.offer("markers", lambda: hole_markers(header, inspection))
+            self.offer("labeled", lambda: messages.labeled_message(header, scan.points, labels()))
+        else:
+            self.offer("markers", lambda: Drawing(header).message)
 
     def archive(self, scan: Scan, inspection: Inspection, output_dir: str) -> None:
         self.disk_trouble = ""
@@ -236,7 +177,8 @@ class HoleInspectorNode(PerceptionNode):
                 "source": self.get_fully_qualified_name(),
                 "cycle": self.cycle,
             }
-            stem = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S_%f}_{self.cycle}_{file_stem(inspection.settings.serial)}"
+            made = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S_%f}"
+            stem = f"{made}_{self.cycle}_{file_stem(inspection.settings.serial)}"
             try:
                 write_inspection(
                     Path(output_dir).expanduser(),

@@ -17,7 +17,8 @@ def run(module: str, name: str) -> int:
     if not find_spec("rclpy"):
         print(f"error: {NO_ROS}", file=sys.stderr)
         return 2
-    # Launch forwards the Ctrl-C that the terminal already sent, and the second must not cut the first short.
+    # Launch forwards the Ctrl-C that the terminal already sent, and the second must not cut the
+    # first short.
     stopping: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: stopping.append(received))

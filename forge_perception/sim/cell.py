@@ -128,9 +128,7 @@ class SimulatedCell:
     def write_nominals(self, path: Path) -> dict[str, object]:
         """The sheet's drawing. Returns the inspector's parameters for this cell."""
         holes = sorted(map(fit_circle, self.sheet.rims), key=lambda hole: hole.center[0])
-        rows = [
-            f"H{k},{hole.center[0] * 1e3:.3f},{hole.center[1] * 1e3:.3f},{hole.radius * 2e3:.3f},0.15,0.6\n"
-            for k, hole in enumerate(holes, 1)
-        ]
+        sizes = [np.array([*hole.center[:2], 2 * hole.radius]) * 1e3 for hole in holes]
+        rows = [f"H{k},{x:.3f},{y:.3f},{d:.3f},0.15,0.6\n" for k, (x, y, d) in enumerate(sizes, 1)]
         path.write_text("name,x,y,diameter,tolerance,position\n" + "".join(rows), "utf-8")
         return {"nominals": str(path.resolve()), "hand_eye": to_pose(HAND_EYE).tolist()}

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
-from forge_perception.forging.outline import ROUND
+from forge_perception.forging.outline import ROUND, wrap
 from forge_perception.sim.dies import Die, smooth_noise
 from forge_perception.sim.meshes import Mesh, box, height_field, join
 from forge_perception.sim.parts import Part, rounded
@@ -114,8 +114,7 @@ def place_workpiece(rng: Generator, die: Die, placement: str, stage: str | None)
     lean = turn(*(rng.choice([-1, 1]) * tilt * np.array([np.cos(axis), np.sin(axis)])))
     seats = [seat @ own for seat in die.seats]
     pose = seats[rng.integers(len(seats))] @ rigid(turn(z=yaw) @ lean, [*shift, 0])
-    period = 2 * np.pi / symmetry if symmetry != ROUND else 1e-9
-    yaw = abs((yaw + period / 2) % period - period / 2)
+    yaw = abs(wrap(yaw, symmetry))
     offset = min(float(np.linalg.norm((pose - seat)[:2, 3])) for seat in seats)
 
     underside = body.vertices[solid.size :][solid.ravel()]

@@ -78,7 +78,8 @@ class LabelledFrames:
         found = [name for name in wanted if name in fields]
         if len(found) != 1:
             raise CloudError(
-                f"{path}: name its label field with --label-field; it has {', '.join(fields) or 'only x, y and z'}"
+                f"{path}: name its label field with --label-field; "
+                f"it has {', '.join(fields) or 'only x, y and z'}"
             )
         values = np.rint(fields[found[0]].astype(float))
         labels = np.full(len(values), Label.INVALID, np.uint8)

@@ -118,7 +118,8 @@ def load_examples(frames: LabelledFrames, extent: tuple[float, ...]) -> list[Exa
         rows = np.flatnonzero((abs(points) < np.array(extent) * [0.72, 0.72, 0.5]).all(1))
         if np.count_nonzero(labels[rows] != Label.INVALID) < 100:
             raise CloudError(
-                f"{path}: its labelled points lie outside the workspace; give --params from `calibrate die`, or check --unit"
+                f"{path}: its labelled points lie outside the workspace; "
+                "give --params from `calibrate die`, or check --unit"
             )
         rows = rng.permutation(rows)[:KEPT_POINTS]
         examples.append((points[rows], labels[rows]))

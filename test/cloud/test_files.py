@@ -53,6 +53,7 @@ def test_a_ros_1_bag_opens(reference):
         body(" ", before="  "),
         body("\t", end="\r\n"),
         body(", "),
+        "x;y;z\n[mm];[mm];[mm]\n" + body(";"),
         body(";").replace(".", ","),
         body(" ").replace(".", ","),
         body('","', '"', '"').replace(".", ","),
@@ -84,6 +85,7 @@ def test_a_point_list_as_people_save_it(tmp_path, text, encoding):
         ("a.csv", "1,0.1,0.2,0.3\n2,0.4,0.5,0.6\n", "may be x or a count"),
         ("a.csv", "x (m),y (m),z (m)\n" + body(), "states that it is in m"),
         ("a.csv", "Y\\X,1,2\n0,1,2\n", "truncated"),
+        ("a.csv", body() + "#DIV/0!,2.0,3.0", "line 4.*DIV"),
         ("a.pts", "10\n" + body(" "), "truncated"),
         ("a.xyz", "", "no line with three numbers"),
         (

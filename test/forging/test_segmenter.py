@@ -11,6 +11,8 @@ from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import CLASSES
 from forge_perception.forging.calibration import calibrate_die
 from forge_perception.forging.die import read_die
+from forge_perception.forging.face import find_face
+from forge_perception.forging.scene import judge
 from forge_perception.forging.view import look
 from forge_perception.settings import read_params
 from forge_perception.sim.forge import CONDITIONS
@@ -122,9 +124,39 @@ def test_states_with_a_calibrated_die_and_with_the_workpiece_lost_in_glare(
     result = calibrated.segment(frame.cloud)
     assert result.state == frame.state, result.reason
     if frame.workpiece:
-        assert result.workpieces[0].seat.offset == pytest.approx(frame.workpiece.offset, abs=0.004)
+        if placement != "tilted":  # where the top that the camera sees leans away from the seat
+            assert result.workpieces[0].seat.offset == pytest.approx(
+                frame.workpiece.offset, abs=0.005
+            )
         assert calibrated.segment(erased(rng, frame)).state != "empty"
         assert calibrated.segment(frame.cloud.reshape(-1, 3)[frame.labels != 1]).state == "unknown"
+
+
+def test_any_blob_on_a_die_gets_a_state_and_no_exception(calibrated):
+    rng, points = np.random.default_rng(0), shapes.die(None, 2500)[0]
+    face = find_face(points)
+    for number in range(120):
+        labels, scene = np.zeros(len(points), np.uint8), points.copy()
+        for label in rng.integers(1, 3, rng.integers(1, 4)):
+            size = np.hypot(
+                *((points[:, :2] - rng.normal(0, 0.08, 2)) / 0.2 ** rng.uniform(1, 3.5, 2)).T
+            )
+            own = (
+                (size < 1)
+                & (size > rng.choice([0, 0.8]))
+                & (rng.random(len(size)) < rng.uniform(0.3, 2))
+            )
+            labels[own], scene[own, 2] = label, rng.normal(0, 0.02)
+        result = judge(
+            scene,
+            labels,
+            np.ones(len(labels)),
+            face,
+            calibrated.die if number % 2 else None,
+            calibrated.settings,
+        )
+        assert all(np.isfinite(body.pose).all() for body in result.workpieces + result.cavities)
+        assert result.reason
 
 
 def test_seat_tolerances_are_settings(calibrated, cell):

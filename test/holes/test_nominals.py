@@ -24,11 +24,17 @@ def read(tmp_path, text, suffix=".csv", encoding="utf-8", **defaults):
         ),
         (CLEAN.replace(",", "\t"), ".txt"),
         (
+            CLEAN.replace("mmc\n", "mmc\n-,mm,mm,mm,mm,mm,-\n") + "Total,60.5,-20,20.25,0.2,0.8,\n",
+            ".csv",
+        ),
+        (CLEAN.replace("mmc\n", "mmc,note\n").replace("yes", 'yes,"two\nlines"'), ".csv"),
+        (
             "Bracket, rev. B\n\n# in mm\n" + CLEAN.replace("\n0", "\n\n# far end, see drawing\n0"),
             ".csv",
         ),
         (
-            ' Hole ID ,Note,X (mm),Y [mm],Ø,Tol-,Tol+,True Position,MMC\nA,"a, b","10,5",-20,8.25 mm,0.1,0.1,0.4,X\n007,,50,0,Ø12,-0.1,+0.1,0.4,no\n',
+            ' Hole ID ,Note,X (mm),Y [mm],Ø,Tol-,Tol+,True Position,MMC\nA,"a, '
+            'b","10,5",-20,8.25 mm,0.1,0.1,0.4,X\n007,,50,0,Ø12,-0.1,+0.1,0.4,no\n',
             ".csv",
         ),
         (
@@ -36,7 +42,9 @@ def read(tmp_path, text, suffix=".csv", encoding="utf-8", **defaults):
             ".csv",
         ),
         (
-            "holes:\n- {name: A, x: 10.5, y: -20, diameter: 8.25, tolerance: 0.1, position: 0.4, mmc: true}\n- {name: 007, X: 50, Y: 0, Diameter: 12, lower: -0.1, upper: 0.1, position: 4e-1}\n",
+            "holes:\n- {name: A, x: 10.5, y: -20, diameter: 8.25, tolerance: 0.1, position: "
+            "0.4, mmc: true}\n- {name: 007, X: 50, Y: 0, Diameter: 12, lower: -0.1, upper: "
+            "0.1, position: 4e-1}\n",
             ".yaml",
         ),
     ],
@@ -57,6 +65,7 @@ def test_nominals_as_people_save_them(tmp_path, text, suffix):
         (CLEAN.replace("8.25", "big"), "line 2.*diameter.*big"),
         (CLEAN.replace("8.25", "nan"), "line 2.*diameter"),
         (CLEAN.replace("8.25", "0.00825"), "line 2.*another unit"),
+        (CLEAN.replace(",50,", ',"1,050",'), "line 3.*ambiguous"),
         (CLEAN.replace("007", "A"), "line 3.*also called"),
         (CLEAN.replace(",50,", ",,"), "line 3.*x is missing"),
         (CLEAN.replace("yes", "perhaps"), "line 2.*mmc"),

@@ -54,7 +54,10 @@ def test_an_export_runs_without_this_package_and_agrees_with_eager(cli, tmp_path
     )
     inputs = torch.from_numpy(shapes.die((0, 0, 0))[0]), torch.zeros(10_000, dtype=torch.long)
     torch.save((inputs, load_model(PBNet, None).network(*inputs)[0].detach()), tmp_path / "io")
-    check = "import torch; x, y = torch.load('io'); torch.jit.load('h.pt'); assert (torch.jit.load('m.pt')(*x)[0] - y).abs().max() < 0.01"
+    check = (
+        "import torch; x, y = torch.load('io'); torch.jit.load('h.pt'); "
+        "assert (torch.jit.load('m.pt')(*x)[0] - y).abs().max() < 0.01"
+    )
     subprocess.run([sys.executable, "-c", check], cwd=tmp_path, check=True)
 
 

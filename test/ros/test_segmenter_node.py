@@ -1,5 +1,8 @@
+import os
 import subprocess
+import sys
 from array import array
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,6 +206,42 @@ def test_silences_are_named_and_a_restarted_best_effort_driver_is_followed():
         rig.diagnosed("no publisher")
         rig.input = rig.publisher(PointCloud2, "forging_segmenter/input", qos_profile_sensor_data)
         assert rig.ask(cloud(SEATED * 1000))["state"] == "seated"
+
+
+BEST_EFFORT_CAMERA = """
+import sys, time, numpy, nodes, rclpy, shapes
+rclpy.init()
+node = rclpy.create_node("camera")
+publisher = node.create_publisher(nodes.PointCloud2, sys.argv[1], rclpy.qos.qos_profile_sensor_data)
+message = nodes.cloud(shapes.die(None, 2048 * 1536)[0])
+try:
+    while True:
+        publisher.publish(message)
+        time.sleep(0.5)
+except KeyboardInterrupt:
+    pass
+"""
+
+
+def test_the_dds_profile_lets_full_best_effort_frames_through_and_a_killed_driver_may_restart():
+    tests = Path(__file__).parents[1]
+    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(tests.parent / "config/large_clouds.xml")}
+    with running("forging_segmenter", environment=profile, stale_after=1.5) as rig:
+        states = rig.listen(DiagnosticArray, "state")
+        camera = [
+            sys.executable,
+            "-c",
+            BEST_EFFORT_CAMERA,
+            f"{rig.node.get_namespace()}/forging_segmenter/input",
+        ]
+        for killed in (True, False):
+            states.clear()
+            with started(camera, cwd=tests, env=os.environ | profile) as driver:
+                rig.until(lambda: len(states) > 1)
+                assert values_of(states[-1])["state"] == "empty"
+                if killed:
+                    driver.kill()
+                    rig.diagnosed("the sensor has stopped")
 
 
 def test_lifecycle_by_hand_and_a_missing_transform():

@@ -114,7 +114,10 @@ def test_fine_tuning_on_cloudcompare_and_pcl_files_with_own_class_names(cli, tmp
     header = "".join(
         f"property float {name}\n" for name in ("x", "y", "z", "scalar_Classification")
     )
-    header = f"ply\nformat ascii 1.0\ncomment Created by CloudCompare\nelement vertex {len(points)}\n{header}end_header"
+    header = (
+        f"ply\nformat ascii 1.0\ncomment Created by CloudCompare\nelement vertex {len(points)}\n"
+        f"{header}end_header"
+    )
     np.savetxt(
         tmp_path / "data/a.ply",
         np.column_stack([points * 1000, values]),

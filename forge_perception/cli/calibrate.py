@@ -62,7 +62,7 @@ def draw_die(path: Path, found: Calibration) -> None:
 
 def die(options: Namespace) -> None:
     params = node_params(options, "forging_segmenter")
-    die_file, picture = options.out.with_suffix(".die.npz"), options.out.with_suffix(".png")
+    die_file, picture = options.out.with_suffix(".cavity.npz"), options.out.with_suffix(".png")
     claim([options.out, die_file, picture], options.force, options.inputs)
     settings = settings_of(SegmenterSettings, options, params | {"die": ""})
     found = calibrate_die(

@@ -91,7 +91,7 @@ def write_cell(cell: SimulatedCell, folder: Path) -> Path:
     """Calibrates as `calibrate die` does, and returns the parameters file for both nodes."""
     found = calibrate_die(cell.calibration_frame().cloud, Segmenter())
     nodes = {
-        "forging_segmenter": found.write_die(folder / "cell.die.npz"),
+        "forging_segmenter": found.write_die(folder / "cell.cavity.npz"),
         "hole_inspector": cell.write_nominals(folder / "nominals.csv"),
     }
     write_params(folder / "cell.yaml", nodes)
@@ -108,7 +108,7 @@ def simulate_cell(options: Namespace) -> None:
     claim(
         [
             folder / name
-            for name in (*frames, "sheet.ply", "nominals.csv", "cell.yaml", "cell.die.npz")
+            for name in (*frames, "sheet.ply", "nominals.csv", "cell.yaml", "cell.cavity.npz")
         ],
         options.force,
     )

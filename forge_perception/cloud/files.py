@@ -19,7 +19,7 @@ from forge_perception.storage import replacing
 PLAUSIBLE = {"m": (0.008, 4.5), "mm": (20.0, 8000.0)}
 MAX_TEXT_BYTES = 400_000_000
 UNIT_COMMENT = "unit m"
-RESULT_MARKS = (".labeled", ".holes", ".boundary")
+RESULT_MARKS = (".labeled", ".holes", ".boundary", ".cavity")
 
 Contents = tuple[Array, dict[str, Array], str | None]  # points, other fields, the unit it states
 

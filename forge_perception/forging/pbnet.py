@@ -7,18 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from forge_perception.forging import plain
 from forge_perception.forging.architecture import PBNetArchitecture
+from forge_perception.forging.plain import conv_norm, conv_norm_relu
 from forge_perception.models.file import Network
 from forge_perception.models.script import scripted
-
-
-def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
-    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
-
-
-def conv_norm_relu(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(conv_norm(inputs, outputs, size, stride), nn.ReLU(inplace=True))
 
 
 class PointMLP(nn.Module):
@@ -111,17 +104,15 @@ class MFAM(nn.Module):
     """Multi-level feature alignment module (5, 6).
 
     High-level maps (B, Ci, H/2, W/2) and low-level maps (B, Cj, H, W) to (B, C, H, W).
-    Without `align` the two are added where they lie.
     """
 
-    def __init__(self, high: int, low: int, outputs: int, align: bool) -> None:
+    def __init__(self, high: int, low: int, outputs: int) -> None:
         super().__init__()
         self.high = conv_norm_relu(high, outputs, 3)
         self.low = conv_norm_relu(low, outputs, 3)
-        self.offsets = nn.Conv2d(2 * outputs, 4, 1) if align else None
-        if self.offsets is not None:
-            for parameter in self.offsets.parameters():
-                nn.init.zeros_(parameter)
+        self.offsets = nn.Conv2d(2 * outputs, 4, 1)
+        for parameter in self.offsets.parameters():
+            nn.init.zeros_(parameter)
 
     def warp(self, maps: Tensor, offsets: Tensor) -> Tensor:
         """U(F, offsets): offsets (B, 2, H, W) are in cells, rows first."""
@@ -140,8 +131,6 @@ class MFAM(nn.Module):
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         low = self.low(low)
         high = functional.interpolate(self.high(high), low.shape[2:], mode="bilinear")
-        if self.offsets is None:
-            return high + low
         # The convolution of the two maps joined, without the cost of joining them.
         weights = self.offsets.weight.flatten(1).chunk(2, 1)
         offsets = weights[0] @ high.flatten(2) + weights[1] @ low.flatten(2)
@@ -153,15 +142,13 @@ class MFAM(nn.Module):
 
 
 class WFFM(nn.Module):
-    """Weighted feature fusion module (7): two (N, C) to one. Without `weighted`, their mean."""
+    """Weighted feature fusion module (7): two (N, C) to one."""
 
-    def __init__(self, width: int, weighted: bool) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.weight = nn.Linear(2 * width, width) if weighted else None
+        self.weight = nn.Linear(2 * width, width)
 
     def forward(self, point: Tensor, bev: Tensor) -> Tensor:
-        if self.weight is None:
-            return (point + bev) / 2
         return torch.lerp(point, bev, self.weight(torch.cat([point, bev], 1)).sigmoid())
 
 
@@ -175,19 +162,16 @@ class BEVBranch(nn.Module):
         for stage, (width, blocks) in enumerate(zip(widths[:4], sizes.blocks, strict=True)):
             layers: list[nn.Module] = []
             if stage:
-                before = widths[stage - 1]
-                layers += [DDM(before, width) if sizes.ddm else conv_norm_relu(before, width, 3, 2)]
+                layers.append((DDM if sizes.ddm else plain.pooling)(widths[stage - 1], width))
             layers += [
-                SEM(width, sizes.kernel, sizes.expansion)
-                if sizes.sem
-                else conv_norm_relu(width, width, 3)
+                SEM(width, sizes.kernel, sizes.expansion) if sizes.sem else plain.ResBlock(width)
                 for _ in range(blocks)
             ]
             stages.append(nn.Sequential(*layers))
         self.encoder = nn.ModuleList(stages)
+        merge = MFAM if sizes.mfam else plain.JoinedMaps
         self.decoder = nn.ModuleList(
-            MFAM(widths[3 + step], widths[2 - step], widths[4 + step], sizes.mfam)
-            for step in range(3)
+            merge(widths[3 + k], widths[2 - k], widths[4 + k]) for k in range(3)
         )
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -224,7 +208,7 @@ class PBNet(Network):
         self.bev = BEVBranch(sizes)
         self.b2p = B2P()
         self.widen = resize(sizes.widths[-1], width)
-        self.wffm = WFFM(width, sizes.wffm)
+        self.wffm = WFFM(width) if sizes.wffm else plain.JoinedFeatures(width)
         self.head = nn.Sequential(
             nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, len(sizes.classes))
         )

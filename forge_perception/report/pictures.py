@@ -91,7 +91,7 @@ def frames_picture(
     path: Path, frames: list[tuple[Array, Array, str]], classes: tuple[str, ...]
 ) -> None:
     """Points, labels and title of several frames of one die, side by side."""
-    figure = Figure((2.6 * len(frames), 3.1), layout="constrained")
+    figure = Figure((2.6 * len(frames), 3.3), layout="constrained")
     marked = np.concatenate(
         [points[(labels > 0) & (labels < Label.INVALID), :2] for points, labels, _ in frames]
     )
@@ -115,12 +115,8 @@ def error_picture(
     figure, (left, right) = canvas(view, 2)
     draw_labels(left, view, labels[rows], classes, "PBNet's labels")
     wrong = ((truth != labels) & (truth != Label.INVALID))[rows]
-    show(
-        right,
-        view,
-        np.where(wrong[view.rows][..., None], colors.rgb(colors.RED), SHEET),
-        f"{wrong.sum():,} of {len(rows):,} points are wrong, in red",
-    )
+    show(right, view, SHEET, f"{wrong.sum():,} of {len(rows):,} points are wrong, in red")
+    right.plot(*points[rows[wrong], :2].T * 1e3, ".", color=colors.RED, markersize=2)
     save(figure, path)
 
 

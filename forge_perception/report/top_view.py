@@ -10,7 +10,7 @@ from forge_perception.cloud.transforms import axes_about
 from forge_perception.holes.circle import Circle
 from forge_perception.report.records import Record, hole_rows
 
-MAX_POINTS = 1_500_000
+MAX_POINTS = 2_000_000
 SHEET = np.array([0.82, 0.84, 0.87])
 
 
@@ -25,8 +25,15 @@ class TopView:
         return np.where(self.rows[..., None] >= 0, colors * self.shade[..., None], 1.0)
 
 
+def some_rows(count: int) -> Array:
+    """At random, because every n-th point of a lattice would draw stripes."""
+    if count <= MAX_POINTS:
+        return np.arange(count)
+    return np.flatnonzero(np.random.default_rng(0).random(count, np.float32) < MAX_POINTS / count)
+
+
 def top_view(points: Array, pixels: int = 900) -> TopView:
-    rows = np.arange(0, len(points), len(points) // MAX_POINTS + 1)
+    rows = some_rows(len(points))
     rows = rows[np.isfinite(points[rows] @ np.ones(3))]
     if not len(rows):
         return TopView(np.full((1, 1), -1), np.ones((1, 1)), (0, 1, 0, 1))
@@ -49,7 +56,7 @@ def top_view(points: Array, pixels: int = 900) -> TopView:
     # Each point spreads over the pixels that it stands for, and no further: a void stays a void.
     distance, nearest = ndimage.distance_transform_edt(chosen < 0, return_indices=True)
     blocks = np.bincount(flat // shape[1] // 32 * shape[1] + flat % shape[1] // 32)
-    reach = 0.85 * 32 / np.sqrt(np.median(blocks[blocks > 0]))
+    reach = max(1.0, 0.85 * 32 / np.sqrt(np.median(blocks[blocks > 0])))
     heights = heights[tuple(nearest)]
     down, across = np.gradient(ndimage.gaussian_filter(heights, max(0.6, reach * 0.7)), cell)
     low, high = np.percentile(heights[chosen >= 0], [2, 98])
@@ -73,4 +80,4 @@ def part_view(points: Array, record: Record) -> tuple[TopView, list[Array]]:
         )
         rims.append(circle.points(np.linspace(0, 2 * np.pi, 60)) @ axes[:, :2])
     with np.errstate(invalid="ignore"):
-        return top_view(points[:: len(points) // MAX_POINTS + 1] @ axes), rims
+        return top_view(points[some_rows(len(points))] @ axes), rims

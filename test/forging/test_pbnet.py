@@ -53,7 +53,7 @@ def test_b2p_is_bilinear_with_zeros_outside():
 
 def test_alignment_follows_its_offsets_on_a_map_that_is_not_square():
     module, maps, offsets = (
-        pbnet.MFAM(2, 2, 2, True),
+        pbnet.MFAM(2, 2, 2),
         torch.randn(1, 2, 3, 6),
         torch.randn(1, 2, 3, 6),
     )
@@ -66,7 +66,7 @@ def test_alignment_follows_its_offsets_on_a_map_that_is_not_square():
 
 def test_mfam_starts_as_a_plain_sum_and_then_warps_each_level_by_its_own_offsets():
     module, high, low = (
-        pbnet.MFAM(4, 2, 3, True).eval(),
+        pbnet.MFAM(4, 2, 3).eval(),
         torch.randn(1, 4, 2, 3),
         torch.randn(1, 2, 4, 6),
     )
@@ -93,7 +93,7 @@ def test_ddm_joins_a_strided_branch_and_a_pooled_one():
 
 
 def test_wffm_mixes_by_a_learnt_weight():
-    module, point, bev = pbnet.WFFM(3, True), torch.randn(5, 3), torch.randn(5, 3)
+    module, point, bev = pbnet.WFFM(3), torch.randn(5, 3), torch.randn(5, 3)
     weight = module.weight(torch.cat([point, bev], 1)).sigmoid()
     torch.testing.assert_close(module(point, bev), weight * bev + (1 - weight) * point)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class ScanAssembler:
         if self.open and self.open.profiles and stamp < self.open.stamp - JUMP:
             self.open.error = "the profiles' stamps jumped back during the scan"
         if self.open and not self.open.commanded and not -JUMP <= stamp - self.open.stamp <= PAUSE:
-            self.close(now)
+            self.close()
         if not self.open and self.settings.auto_scan and len(line):
             unbroken = streaming and abs(stamp - self.profile_stamp) < PAUSE
             self.open = Collector(next(self.tickets), False, unbroken)
@@ -114,7 +114,7 @@ class ScanAssembler:
         if len(line):
             self.track.follow(frame)
         if self.open:
-            self.open.add(stamp, line)
+            self.open.add(stamp, now, line)
 
     def release_blank(self) -> None:
         if self.blank:
@@ -134,19 +134,18 @@ class ScanAssembler:
         """Begins a scan that only `finish` ends. Whatever was being collected is dropped."""
         self.open = Collector(next(self.tickets), True)
 
-    def finish(self, now: int) -> int | None:
+    def finish(self) -> int | None:
         """Ends the open scan, and gives the ticket under which `advance` will deliver it."""
         if self.open:
             self.open.may_be_idle = False
-        return self.close(now)
+        return self.close()
 
-    def close(self, now: int) -> int | None:
+    def close(self) -> int | None:
         collector, self.open = self.open, None
         if collector is None:
             return None
         if collector.delivered and collector.profiles and not collector.error:
             collector.ticket, collector.delivered = next(self.tickets), False
-        collector.closed_at = now
         self.closing.append(collector)
         return collector.ticket
 
@@ -154,13 +153,9 @@ class ScanAssembler:
         """Places the profiles whose poses have come, and drops those that have waited too long."""
         if not collector.waiting:
             return
-        stamps = np.array([stamp for stamp, _ in collector.waiting], np.int64) + self.offset
-        overdue = collector.closed_at is not None and abs(now - collector.closed_at) > POSE_WAIT
-        due = (
-            (stamps <= self.track.timeline.newest)
-            | (stamps < collector.stamp + self.offset - POSE_WAIT)
-            | overdue
-        )
+        stamps, arrivals = np.array([each[:2] for each in collector.waiting], np.int64).T
+        stamps += self.offset
+        due = (stamps <= self.track.timeline.newest) | (abs(now - arrivals) > POSE_WAIT)
         due[:-MAX_WAITING] = True
         ready = len(due) if due.all() else int(due.argmin())
         if not ready:
@@ -169,16 +164,12 @@ class ScanAssembler:
         if not known.all():
             collector.drop(int((~known).sum()), self.track.why_unknown(int(stamps[known.argmin()])))
         batch, collector.waiting = collector.waiting[:ready], collector.waiting[ready:]
-        for (stamp, line), pose, placed in zip(batch, poses, known, strict=True):
-            if placed and not collector.error:
-                collector.place(stamp, line, pose)
-                if (
-                    collector is self.open
-                    and not collector.commanded
-                    and stamp - collector.moved_at > PAUSE
-                ):
-                    collector.may_be_idle = True
-                    self.close(now)
+        for (stamp, _, line), pose in compress(zip(batch, poses, strict=True), known):
+            collector.place(stamp, line, pose)
+            paused = stamp - collector.moved_at > PAUSE
+            if paused and collector is self.open and not collector.commanded:
+                collector.may_be_idle = True
+                self.close()
 
     def advance(self, now: int) -> list[Scan]:
         """Call it often. Returns the scans that have ended since the last call."""
@@ -189,19 +180,16 @@ class ScanAssembler:
             if collector.error and not collector.delivered:
                 self.deliver(collector)  # a refusal does not wait for the scan's end
             if self.open and not collector.commanded and abs(now - (self.profile_at or 0)) > PAUSE:
-                self.close(now)
+                self.close()
         for collector in self.closing:
             self.place(collector, now)
-        while self.closing and not (self.closing[0].waiting and not self.closing[0].error):
+        while self.closing and not self.closing[0].waiting:
             self.deliver(self.closing.pop(0))
         finished, self.finished = self.finished, []
         return finished
 
     def deliver(self, collector: Collector) -> None:
-        idle = collector.may_be_idle and not (
-            collector.travelled or collector.dropped or collector.error
-        )
-        if not collector.delivered and not idle:
+        if not (collector.delivered or collector.idle):
             self.finished.append(collector.scan(self.track.frame))
         collector.delivered = True
 

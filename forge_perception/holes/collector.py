@@ -8,14 +8,14 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import MAX_POINTS
 from forge_perception.cloud.timeline import SECOND
-from forge_perception.cloud.transforms import unit
+from forge_perception.cloud.transforms import apply, unit
 
 PAUSE = 2 * SECOND
 MIN_STEP = 1.5e-5  # m; a profile nearer than this to the last one repeats it
 MOTION = 0.001  # m that the sensor must move within a pause to count as moving
 MIN_TRAVEL = 0.003
 MAX_DROPPED = 0.2  # share of profiles without a pose past which a scan fails
-MAX_PROFILES = 1_000_000
+MAX_TRACK = 1_000_000
 HALF_LINE = 0.1  # m; motion is judged at the line's ends, so that a turn counts too
 
 
@@ -42,10 +42,7 @@ class Collector:
         self.ticket = ticket
         self.commanded = commanded  # by start_scan, so that no pause ends it
         self.may_be_idle = may_be_idle  # a sensor that stands and streams is no failed scan
-        self.waiting: list[
-            tuple[int, Array]
-        ] = []  # stamps and points of profiles without a pose yet
-        self.closed_at: int | None = None
+        self.waiting: list[tuple[int, int, Array]] = []  # stamp, arrival and points
         self.delivered = False
         self.error = self.drop_cause = ""
         self.profiles = self.dropped = self.count = 0
@@ -55,11 +52,10 @@ class Collector:
         self.track: list[tuple[int, int, Array]] = []  # stamp, points so far and pose, each MOTION
         self.last_ends = self.anchor = [math.inf] * 6
 
-    def add(self, stamp: int, points: Array) -> None:
+    def add(self, stamp: int, now: int, points: Array) -> None:
         self.first_stamp = self.first_stamp if self.profiles else stamp
         self.profiles, self.stamp = self.profiles + 1, max(stamp, self.stamp)
-        if not self.error:
-            self.waiting.append((stamp, points))
+        self.waiting.append((stamp, now, points))
 
     def drop(self, count: int, cause: str) -> None:
         self.dropped += count
@@ -70,25 +66,26 @@ class Collector:
         ends = [*(pose[:3, 3] + arm).tolist(), *(pose[:3, 3] - arm).tolist()]
         if math.dist(ends, self.anchor) > MOTION:
             self.anchor, self.moved_at = ends, stamp
-            self.track.append((stamp, self.count, pose))
-        standing = stamp - self.moved_at > SECOND // 4 and len(self.track) == 1
-        if math.dist(ends, self.last_ends) < MIN_STEP or standing or stamp - self.moved_at > PAUSE:
+            if not self.error:  # a failed scan still follows the motion, to find its own end
+                self.track.append((stamp, self.count, pose))
+        standing = stamp - self.moved_at > (PAUSE if len(self.track) > 1 else SECOND // 4)
+        if self.error or standing or math.dist(ends, self.last_ends) < MIN_STEP:
             return
-        if self.count + len(points) > MAX_POINTS or len(self.track) > MAX_PROFILES:
+        if self.count + len(points) > MAX_POINTS or len(self.track) > MAX_TRACK:
             self.error = f"the scan is past the limit of {MAX_POINTS:,} points"
             return
         self.last_ends = ends
-        np.add(
-            points @ pose[:3, :3].T,
-            pose[:3, 3],
-            out=self.points[self.count : self.count + len(points)],
-            casting="same_kind",
-        )
+        self.points[self.count : self.count + len(points)] = apply(pose, points)
         self.count += len(points)
 
     @property
     def travelled(self) -> bool:
         return len(self.track) * MOTION > MIN_TRAVEL
+
+    @property
+    def idle(self) -> bool:
+        lost = self.dropped > MAX_DROPPED * self.profiles
+        return self.may_be_idle and not (self.travelled or lost or self.error)
 
     def failure(self) -> str:
         if self.error:

@@ -29,5 +29,5 @@ def replay_scans(
         if name == clouds and (assembler.finished or now - advanced > SECOND // 50):
             advanced = now
             yield from assembler.advance(now)
-    assembler.close(now)
+    assembler.close()
     yield from assembler.advance(now + 10 * SECOND)

@@ -89,7 +89,7 @@ class HoleInspectorNode(PerceptionNode):
 
     async def start_scan(self) -> Answer:
         self.drain()
-        self.requests.end_scan(self.now())
+        self.requests.end_scan()
         restarted = self.assembler.open is not None and self.assembler.open.commanded
         self.assembler.start()
         self.wake.trigger()
@@ -108,7 +108,7 @@ class HoleInspectorNode(PerceptionNode):
     def tick(self) -> None:
         self.drain()
         if self.intake and self.requests.is_due(self.intake.arrived or 0):
-            self.requests.end_scan(self.now())
+            self.requests.end_scan()
         self.advance()
 
     def advance(self) -> None:

@@ -31,10 +31,10 @@ class ScanRequests:
         quiet = now - max(last_arrival, called) > QUIET and not expecting
         return quiet or self.assembler.profile_stamp > stamp or now - called > MAX_GRACE
 
-    def end_scan(self, now: int) -> None:
+    def end_scan(self) -> None:
         if self.call:
             reply, self.call = self.call[0], None
-            ticket = self.assembler.finish(now)
+            ticket = self.assembler.finish()
             if ticket is None:
                 reply.set_result((False, "error: no scan is open; call start_scan first"))
             elif ticket in self.recent:

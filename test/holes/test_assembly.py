@@ -60,7 +60,7 @@ def test_a_pause_in_profiles_ends_a_scan_unless_it_was_started_by_service():
     started = assembler()
     started.start()
     assert play(started, timed, 60) == []
-    ticket = started.finish(nanoseconds(62))
+    ticket = started.finish()
     assert [(scan.ticket, scan.profiles) for scan in started.advance(nanoseconds(62))] == [
         (ticket, 200)
     ]
@@ -110,6 +110,19 @@ def test_a_scan_past_the_limit_is_refused_at_once_and_once(monkeypatch):
     assert "limit" in scan.error
     assert play(into, [], 9) == []
     assert play(into, travel(20, 20.3), 25)[0].error == ""
+
+
+def test_a_sensor_that_never_stops_streaming_recovers_from_a_refused_scan(monkeypatch):
+    monkeypatch.setattr(collector, "MAX_POINTS", 8000)
+    place = lambda time: 0.05 * (np.clip(time, 0, 2) + np.clip(time - 5, 0, 0.5))  # noqa: E731
+    assert [bool(scan.error) for scan in play(assembler(), travel(0, 9, place))] == [True, False]
+
+
+def test_profiles_wait_for_poses_by_arrival_however_far_apart_their_stamps():
+    burst = [
+        (0.0, *event[1:]) for event in sorted(travel(0, 4), key=lambda event: event[1] == "/poses")
+    ]
+    assert [(scan.profiles, scan.dropped) for scan in play(assembler(), burst, 3)] == [(400, 0)]
 
 
 def test_a_surface_is_a_scan_and_an_empty_profile_is_no_error():

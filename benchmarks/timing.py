@@ -18,7 +18,7 @@ class Timing:
 
 
 def memory(pid: int | str = "self", key: str = "VmHWM") -> float:
-    """A process's peak resident size in MB, or with VmRSS its present one."""
+    """A process's peak resident size in MB, or with RssAnon what it holds now besides files."""
     return int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 

@@ -264,7 +264,7 @@ def soak(seed: int) -> None:
         sizes = []
         for _ in range(SOAK * 2):
             node.wait(lambda: False, 0.5)
-            sizes.append([memory(pid, "VmRSS") for pid in pids.values()])
+            sizes.append([memory(pid, "RssAnon") for pid in pids.values()])
     # Memory swings with each scan, so the means of minutes 3 to 5 and of the last two are compared.
     early, late = np.mean(sizes[360:600], 0), np.mean(sizes[-240:], 0)
     for name, before, after, own in zip(commands, early, late, answers, strict=False):

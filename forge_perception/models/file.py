@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -20,10 +20,10 @@ class Network(nn.Module):
     """A network that is built from one frozen dataclass of sizes."""
 
     kind: str  # names it in a model file, and names its shipped file
-    architecture_type: Any
     entry_points: tuple[str, ...] = ()  # methods besides `forward` that are scripted
-    architecture: Any
-    __jit_ignored_attributes__ = ("architecture", "architecture_type")
+    if TYPE_CHECKING:  # TorchScript would try to compile these
+        architecture_type: Any
+        architecture: Any
 
 
 NetworkType = TypeVar("NetworkType", bound=Network)

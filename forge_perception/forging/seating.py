@@ -1,12 +1,12 @@
 """A workpiece's place in its seat, as a billet or as a forging, whichever its outline fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import turn
-from forge_perception.forging.bodies import Body, Seat, boxed, robust_slope
+from forge_perception.forging.bodies import Body, Seat, boxed, plain_body, robust_slope
 from forge_perception.forging.die import Impression
 from forge_perception.forging.outline import ROUND, oriented_box, seen_from, tightest_box, wrap
 from forge_perception.forging.plan import Plan
@@ -104,6 +104,9 @@ def seated_body(
     alien = "its outline is neither the impression's nor a billet's"
     doubt = alien if fit.misfit > MAX_MISFIT else fit.doubt
     seat = Seat(float(np.linalg.norm(fit.centre - seat_centre)), yaw, fit.tilt, doubt)
+    confidence *= max(1 - fit.misfit, 0)
+    if fit.misfit > MAX_MISFIT:  # then the fit's centre and axes belong to another shape
+        return replace(plain_body(piece, confidence), seat=seat)
     return Body(*boxed(fit.centre, fit.yaw, fit.slope, piece), confidence, fit.symmetry, seat)
 
 

@@ -182,10 +182,10 @@ def shifted(circle: Circle, offset: Array) -> Circle:
 def centre_on_edge(region: Region) -> Region | None:
     """The same points about the circle that best fits the edge, whatever the edge's real shape.
 
-    None if there is too little edge to fit anything to.
+    None if there is too little edge to fit anything to, or it is some other circle's.
     """
     fit = fit_rim(find_edge(region), region.gap)
-    if fit is None:
+    if fit is None or abs(fit.offset).max() > min(4 * region.gap, region.circle.radius / 2):
         return None
     distance = region.outside + region.circle.radius
     x = distance * np.cos(region.angle) - fit.offset[0]

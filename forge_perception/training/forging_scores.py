@@ -123,7 +123,8 @@ def score_states(
     A workpiece with no point in the workspace counts as absent.
     """
     outcomes: Counter[str] = Counter()
-    errors, wrongly_seated, wrongly_empty, dropped, refused = [], 0, 0, 0, 0
+    wrongly_empty = {"on_the_die": 0, "off_the_die": 0}
+    errors, wrongly_seated, dropped, refused = [], 0, 0, 0
     for number in tracked(range(-(-frames // FRAMES_PER_DIE)), "dies"):
         station, rng = forges.station(number)
         segmenter.die, pose = None, station.die_pose @ station.camera.pose
@@ -152,7 +153,11 @@ def score_states(
                 if result.workpieces:
                     errors.append(pose_errors(frame, result))
                 dropped += 1
-                wrongly_empty += segmenter.segment(erased(rng, frame), pose).state == "empty"
+                if segmenter.segment(erased(rng, frame), pose).state == "empty":
+                    under = station.die.heights[station.die.cells(piece.pose[None, :3, 3])]
+                    wrongly_empty[
+                        "on_the_die" if under > station.die.heights.min() else "off_the_die"
+                    ] += 1
     segmenter.die = None
     right = sum(count for name, count in outcomes.items() if len(set(name.split(" called "))) == 1)
     offsets, yaws, tilts = np.reshape(errors, (-1, 3)).T

@@ -69,18 +69,11 @@ def start(context: LaunchContext) -> list[Action]:
 
     nodes: list[Action] = []
     if on["segmenter"]:
-        nodes.append(
-            node(
-                "forging_segmenter",
-                {"~/input": names["cloud_topic"], "capture_point_cloud": names["capture_service"]},
-            )
-        )
+        camera = {"~/input": names["cloud_topic"], "capture_point_cloud": names["capture_service"]}
+        nodes.append(node("forging_segmenter", camera))
     if on["inspector"]:
-        nodes.append(
-            node(
-                "hole_inspector", {"~/input": names["profile_topic"], "~/pose": names["pose_topic"]}
-            )
-        )
+        profiler = {"~/input": names["profile_topic"], "~/pose": names["pose_topic"]}
+        nodes.append(node("hole_inspector", profiler))
     if on["rviz"]:
         arguments = ["-d", str(config / "forging.rviz")]
         nodes.append(
@@ -97,29 +90,19 @@ def start(context: LaunchContext) -> list[Action]:
 
     remappings = {default.lstrip("/"): names[name] for name, (default, _) in DRIVERS.items()}
     nodes.append(node("sim_cell", remappings))
-    command = [
-        ExecutableInPackage("forge-perception", PACKAGE),
-        "simulate",
-        "cell",
-        "--out",
-        str(cell),
-    ]
-    calibrate = ExecuteProcess(cmd=command, output="screen")
+    program = ExecutableInPackage("forge-perception", PACKAGE)
+    calibrate = ExecuteProcess(
+        cmd=[program, "simulate", "cell", "--out", str(cell)], output="screen"
+    )
 
     def calibrated(event: ProcessExited, context: LaunchContext) -> list[Action]:
-        return (
-            [Shutdown(reason="the simulated cell could not be calibrated")]
-            if event.returncode or context.is_shutdown
-            else nodes
-        )
+        if context.is_shutdown:
+            return []
+        return [Shutdown(reason="the simulated cell failed")] if event.returncode else nodes
 
-    return [
-        RegisterEventHandler(OnProcessExit(target_action=calibrate, on_exit=calibrated)),
-        RegisterEventHandler(
-            OnShutdown(on_shutdown=lambda *_: shutil.rmtree(cell, ignore_errors=True))
-        ),
-        calibrate,
-    ]
+    tidy = OnShutdown(on_shutdown=lambda *_: shutil.rmtree(cell, ignore_errors=True))
+    proceed = OnProcessExit(target_action=calibrate, on_exit=calibrated)
+    return [RegisterEventHandler(proceed), RegisterEventHandler(tidy), calibrate]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -174,21 +174,13 @@ def propose(heights: HeightMap, smallest: float, largest: float) -> list[tuple[f
     """Circles of about that range of radii, each with its merit, from 0 to 1."""
     cell = heights.cell
     step = max(MIN_STEP / cell, 0.75)
-    circles = search(
-        heights.top, step, MAX_SLACK / cell, 0.75 * smallest / cell, 1.1 * largest / cell
-    )
-    to_scan = np.linalg.inv(heights.to_cells)
-    return [
-        (
-            share,
-            Circle(
-                apply(to_scan, np.array([u, v, w])), unit(to_scan[:3, :3] @ [-a, -b, 1]), r * cell
-            ),
-        )
-        for u, v, w, a, b, r, share in (
-            circles[i] for i in distinct(np.reshape(circles, (-1, 7))[:, [0, 1, 2, 5, 6]])
-        )
-    ]
+    radii = 0.75 * smallest / cell, 1.1 * largest / cell
+    rows = np.reshape(search(heights.top, step, MAX_SLACK / cell, *radii), (-1, 7))
+    to_scan, found = np.linalg.inv(heights.to_cells), []
+    for row in rows[distinct(rows[:, [0, 1, 2, 5, 6]])]:
+        normal = unit(to_scan[:3, :3] @ [-row[3], -row[4], 1])
+        found.append((row[6], Circle(apply(to_scan, row[:3]), normal, row[5] * cell)))
+    return found
 
 
 def distinct(circles: Array) -> list[int]:

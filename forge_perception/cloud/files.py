@@ -229,7 +229,7 @@ def write_labeled(path: Path, points: Array, labels: Array) -> None:
             f"element vertex {len(table)}",
         ]
         header += [f"property {'double' if far else 'float'} {axis}" for axis in "xyz"]
-        header += ["property uint label", "end_header"]
+        header += ["property int label", "end_header"]  # Open3D skips a uint
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(("\n".join(header) + "\n").encode())
         table.tofile(file)

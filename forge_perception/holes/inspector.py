@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
@@ -117,6 +118,7 @@ class HoleInspector:
             yield from zip(batch, edges, rows, judged, strict=True)
             watch.lap("fit")
 
+    @ThreadpoolController().wrap(limits=1, user_api="blas")  # its pool would fight torch's
     def inspect(
         self,
         points: ArrayLike,

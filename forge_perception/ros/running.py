@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from forge_perception.errors import ForgeError
+from forge_perception.ros import heap
 
 NO_ROS = (
     "rclpy is not installed: source ROS 2, or on x86-64 Linux install this package's `ros` extra"
@@ -36,6 +37,7 @@ def run(module: str, name: str) -> int:
         print(f"error: {error}", file=sys.stderr)
         rclpy.shutdown()
         return 2
+    node.create_timer(10.0, heap.release)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     while not stopping:
@@ -49,6 +51,7 @@ def run(module: str, name: str) -> int:
 
 
 def forging_segmenter() -> int:
+    heap.reuse_large_blocks()
     return run("segmenter_node", "ForgingSegmenter")
 
 

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from benchmarks.timing import Timing, report
+from benchmarks.timing import Timing, memory, report
 from forge_perception.forging.architecture import PRESETS as FORGING
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.holes.architecture import PRESETS as HOLES
@@ -49,7 +49,7 @@ def training_steps(name: str, network: torch.nn.Module, loss_of: BatchLoss, firs
         passes.append(seconds[first:])
     report(
         f"a step of `train {name}`",
-        Timing(passes[0], 0),
+        Timing(passes[0], memory()),
         f"{1 - sum(passes[1]) / sum(passes[0]):.0%} of it simulating",
     )
 

@@ -148,7 +148,7 @@ def holes(seed: int) -> None:
         return inspector.inspect(points).holes
 
     rng = np.random.default_rng(seed)
-    fine = scan_sheet(rng, random_sheet(rng, rough=False), EFFECTS["clean"], 0.00025, 0.000022)
+    fine = scan_sheet(rng, random_sheet(rng, rough=False), EFFECTS["clean"], 0.00025, 0.000018)
     hole_row("inspect, a slow pass", ours, [(fine.points, fine.holes)] * 3)
     del fine
     for count in (20, 200):

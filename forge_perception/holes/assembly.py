@@ -87,7 +87,9 @@ class ScanAssembler:
                 self.release_blank()
                 self.blank = Scan(0, stamp, frame, points), now
                 return
-        self.blank = None
+        if self.blank:
+            (first, came), self.blank = self.blank, None
+            self.add_profile(first.stamp, frame, line[:0], came, streaming)
         self.add_profile(stamp, frame, line, now, streaming)
         if self.open and length > MAX_LINE:
             self.open.error = f"a profile is {length:.0f} m long: its unit is probably mm, not m"

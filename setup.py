@@ -45,7 +45,10 @@ setup(
         ],
         "messages": [
             *(f"ros-jazzy-{name}=={version}{WHEELS}" for name, version in MESSAGE_TOOLS.items()),
-            *(f"{name}{WHEELS}" for name in ("colcon-ros", "colcon-bash", "cmake<4")),
+            *(
+                f"{name}{WHEELS}"
+                for name in ("colcon-ros", "colcon-bash", "colcon-output", "cmake<4")
+            ),
         ],
         "test": ["pytest"],
         "dev": ["torch==2.13.0", "pytest", "ruff==0.17.8", "mypy==2.5.0", "types-PyYAML"],

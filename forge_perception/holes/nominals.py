@@ -63,7 +63,8 @@ def key_of(column: Column) -> str | None:
 
 def table_rows(path: Path, lines: list[str], first: int, delimiter: str) -> list[Row]:
     """The rows under the header, which is line `first`."""
-    columns, rows = tables.columns_of(lines[first - 1], delimiter), []
+    columns = tables.columns_of(lines[first - 1], delimiter)
+    rows: list[Row] = []
     below = enumerate(lines[first:], first + 1)
     for number, line in below:
         text = line

@@ -119,7 +119,7 @@ def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):
             == node.count_publishers(f"{first}/mechmind/point_cloud")
             == 1
         )
-        assert "hole_inspector" not in node.get_node_names()
+        assert ("hole_inspector", first) not in node.get_node_names_and_namespaces()
     assert ["unknown" in {each.status[0].message for each in own} for own in states] == [
         False,
         True,

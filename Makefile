@@ -42,4 +42,4 @@ lint: setup
 
 benchmark: setup
 	"$(BIN)/pip" install --quiet --editable ".[peers]"
-	$(RUN) python -m benchmarks
+	$(RUN) python -m benchmarks $(SECTIONS)

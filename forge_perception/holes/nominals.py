@@ -68,7 +68,11 @@ def table_rows(path: Path, lines: list[str], first: int, delimiter: str) -> list
     below = enumerate(lines[first:], first + 1)
     for number, line in below:
         text = line
-        while text.count('"') % 2 and text.count(delimiter + '"') and (more := next(below, None)):
+        while (
+            text.count('"') % 2
+            and f'{delimiter}"' in delimiter + text
+            and (more := next(below, None))
+        ):
             text += " " + more[1]  # a cell with a line break in it
         if tables.is_blank(text) or text == lines[first - 1]:
             continue

@@ -81,6 +81,10 @@ def test_a_doubtful_file_names_its_line_and_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
+def test_a_line_break_in_the_first_cell(tmp_path):
+    assert read(tmp_path, CLEAN.replace("\nA,", '\n"Datum\nA",'))[0].name == "Datum A"
+
+
 def test_settings_give_the_tolerances_that_a_file_leaves_out(tmp_path):
     (hole,) = read(tmp_path, "id,x,y,d\n#1,1,2,10\n", tolerance=1e-4, position=5e-4)
     assert (hole.name, hole.largest, hole.position) == ("#1", pytest.approx(0.0101), 5e-4)

@@ -7,8 +7,6 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 
-EIGHT = np.ones((3, 3), bool)
-
 
 @dataclass(frozen=True)
 class Plan:

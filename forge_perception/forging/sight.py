@@ -57,12 +57,10 @@ def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float)
     plan = Plan.around(np.concatenate([ground, cavity]), SIGHT_CELL, 0.02)
     unseen = blank(plan, points, pitch)
     covered = blank(plan, np.concatenate([ground, cavity]), pitch)
-    impressions = plan.clearance(cavity) <= 1.5 * pitch
+    to_cavity = plan.clearance(cavity)
     patches = ndimage.label(covered)[0]
-    touching = np.isin(patches, patches[covered & impressions])
-    suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (
-        touching & (plan.clearance(cavity) < 0.04)
-    )
+    touching = np.isin(patches, patches[covered & (to_cavity <= 1.5 * pitch)])
+    suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (touching & (to_cavity < 0.04))
     return patch_reason(largest_patch(suspect), min(map(len, cavities)) * pitch**2)
 
 

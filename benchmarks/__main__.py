@@ -13,6 +13,7 @@ if os.environ.get("ROS_DISTRO") == "humble":
 SECTIONS = {
     "forging": "library.forging",
     "holes": "library.holes",
+    "cuda": "cuda.cuda",
     "files": "library.files",
     "commands": "commands.commands",
     "frames": "topics.frames",

@@ -17,7 +17,7 @@ from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.training import forging_data, hole_data
-from forge_perception.training.loop import BatchLoss
+from forge_perception.training.loop import Lessons
 
 # The child reports its own peak: the kernel's figure for it would begin at this process's size.
 PROGRAM = """import atexit, sys
@@ -37,14 +37,14 @@ def run(*arguments: object, times: int = 3) -> Timing:
     return Timing(seconds, int(result.stdout.split()[-1]) / 1024)
 
 
-def training_steps(name: str, network: torch.nn.Module, loss_of: BatchLoss, first: int) -> None:
+def training_steps(name: str, network: torch.nn.Module, lessons: Lessons, first: int) -> None:
     """A step on new data against the same step again, when its scenes are cached."""
     passes = []
     for _ in range(2):
         seconds = []
         for step in range(first + 40):
             start = perf_counter()
-            loss_of(network, np.random.default_rng(step), step).backward()
+            lessons.loss(network, *lessons.batch(np.random.default_rng(step), step)).backward()
             seconds.append(perf_counter() - start)
         passes.append(seconds[first:])
     report(
@@ -89,14 +89,11 @@ def commands(seed: int) -> None:
         report(
             "  with its reports", run("inspect", Path(scratch, "scan"), "--out", scratch, "--force")
         )
-    cpu = torch.device("cpu")
     frames, scans = forging_data.simulated(seed, 4, CONDITIONS["mixed"]), hole_data.simulated(seed)
     training_steps(
         "forging",
         PBNet(FORGING["fast"]),
-        forging_data.batch_loss(frames, FORGING["fast"], 4, cpu),
+        forging_data.lessons(frames, FORGING["fast"], 4),
         60,
     )
-    training_steps(
-        "holes", CHBSNet(HOLES["fast"]), hole_data.batch_loss(scans, HOLES["fast"], 16, cpu), 20
-    )
+    training_steps("holes", CHBSNet(HOLES["fast"]), hole_data.lessons(scans, HOLES["fast"], 16), 20)

@@ -19,7 +19,7 @@ from forge_perception.forging.architecture import CLASSES, PRESETS
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.forging.view import look
 from forge_perception.holes.circle import Circle
-from forge_perception.models.script import freeze, inference
+from forge_perception.models.script import inference
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.sim.parts import TEST_FAMILIES
@@ -45,54 +45,47 @@ def miou(truths: list[Array], labels: Any) -> str:
     return f"mIoU {confusion.iou()['mean']:.2f}"
 
 
+def samples_of(clouds: list[Array], segmenter: Segmenter) -> tuple[list[Array], list[Array]]:
+    """What the network is given of sparse clouds, and the rows that it comes from."""
+    views = [look(as_points(cloud), rigid(), segmenter.extent) for cloud in clouds]
+    return [view.points for view in views], [view.index for view in views]
+
+
+def sample_scores(run: Any, points: Array) -> Array:
+    with inference():
+        return run(points)[0].cpu().numpy()
+
+
 def forging(seed: int) -> None:
     segmenter = Segmenter(device="cpu")
     clouds, truths = labelled_frames(seed, 10_000, 200)
     timing = timed(lambda cloud: segmenter.segment(cloud).labels, clouds)
     report("segment, 10,000 points", timing, miou(truths, timing.results))
 
-    views = [look(as_points(cloud), rigid(), segmenter.extent) for cloud in clouds]
-    inside = [truth[view.index] for truth, view in zip(truths, views, strict=True)]
+    samples, rows = samples_of(clouds, segmenter)
+    inside = [truth[index] for truth, index in zip(truths, rows, strict=True)]
 
-    def scores(network: Any, view: Any, device: str = "cpu") -> Array:
-        with inference():
-            points = torch.from_numpy(view.points).to(device)
-            return (
-                network(points, torch.zeros(len(points), dtype=torch.long, device=device))[0]
-                .cpu()
-                .numpy()
-            )
-
-    def network_row(name: str, job: Any, trained: bool = True, count: int = len(views)) -> None:
-        timing = timed(job, views[:count])
+    def network_row(name: str, job: Any, trained: bool = True, count: int = len(rows)) -> None:
+        timing = timed(job, samples[:count])
         report(
             name,
             timing,
             miou(inside, (each.argmax(1) for each in timing.results)) if trained else "untrained",
         )
 
-    network_row("  its network alone", partial(scores, segmenter.network))
+    network_row("  its network alone", partial(sample_scores, segmenter.run))
     session = peers.onnx_session()
     network_row(
         "  peer: that network in ONNX Runtime",
-        lambda view: session.run(None, {"points": view.points})[0],
+        lambda points: session.run(None, {"points": points})[0],
     )
     session = None  # its threads would spin on
-    network_row(
-        "  peer: `paper` in eager PyTorch",
-        partial(scores, PBNet(PRESETS["paper"]).eval()),
-        False,
-        3,
-    )
-    if torch.cuda.is_available():
-        network_row(
-            "  `fast` on CUDA, with transfers",
-            partial(scores, Segmenter(device="cuda").network, device="cuda"),
-        )
-        paper = freeze(PBNet(PRESETS["paper"]), torch.device("cuda"))
-        network_row(
-            "  `paper` on CUDA, with transfers", partial(scores, paper, device="cuda"), False
-        )
+    paper = PBNet(PRESETS["paper"]).eval()
+
+    def eager(points: Array) -> Any:
+        return paper(torch.from_numpy(points), torch.zeros(len(points), dtype=torch.long))
+
+    network_row("  peer: `paper` in eager PyTorch", partial(sample_scores, eager), False, 3)
 
     def every_point(cloud: Array) -> Array:
         view, labels = (

@@ -1,6 +1,7 @@
 """Settings are frozen dataclasses. ROS parameters, CLI options and the reference come from them."""
 
 import math
+import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,11 @@ def setting(
     """`size` is the length of a list of numbers. A `live` one can change on a running node."""
     metadata = {"description": description, "choices": choices, "limits": limits, "size": size}
     return field(default=default, metadata=metadata | {"live": live})
+
+
+def cores() -> int:
+    """That this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def number(value: Any) -> bool:

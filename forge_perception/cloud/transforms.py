@@ -1,5 +1,6 @@
 """Rigid transforms as 4 x 4 matrices. A pose's seven numbers are x y z qx qy qz qw."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,9 @@ def rigid(rotation: Array | None = None, translation: Array | Sequence[float] = 
 
 def turn(x: float = 0.0, y: float = 0.0, z: float = 0.0) -> Array:
     """The 3 x 3 rotation by a rotation vector, in radians."""
-    return np.asarray(Rotation.from_rotvec([x, y, z]).as_matrix())
+    angle = math.hypot(x, y, z)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / (angle or 1)
+    return np.asarray(np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross)
 
 
 def from_pose(pose: Array | Sequence[float]) -> Array:

@@ -16,7 +16,7 @@ CLASSES = ("background", "forging", "cavity")
 
 @dataclass(frozen=True)
 class PBNetArchitecture:
-    """The defaults are the `fast` preset. The four switches are the paper's Table 3."""
+    """The defaults hold where a model file is silent. The switches are the paper's Table 3."""
 
     classes: tuple[str, ...] = CLASSES
     workspace: tuple[float, ...] = (0.8, 0.8, 0.6)  # m, centred on the work frame's origin
@@ -27,6 +27,7 @@ class PBNetArchitecture:
     expansion: int = 2
     point_width: int = 32
     height_scales: tuple[float, ...] = (0.002, 0.008, 0.03, 0.1)  # m; empty feeds plain x y z
+    height_waves: tuple[float, ...] = ()  # m, the periods of sines and cosines of height
     sem: bool = True
     ddm: bool = True
     mfam: bool = True
@@ -34,7 +35,7 @@ class PBNetArchitecture:
 
 
 PRESETS = {
-    "fast": PBNetArchitecture(),
+    "fast": PBNetArchitecture(height_waves=(0.04, 0.15)),
     "paper": PBNetArchitecture(
         grid=640,
         widths=(64, 64, 128, 256, 128, 96, 64),

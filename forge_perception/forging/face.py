@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import axes_about, fit_plane, rigid
+from forge_perception.cloud.transforms import axes_about, rigid
 
 MAX_HEIGHT = 0.021  # m of the face above or below the origin
 MAX_SLOPE = 0.048  # 2.75 degrees
@@ -43,28 +43,47 @@ def strongest_plane(points: Array, weights: Array) -> Array:
     return plane
 
 
+@njit(cache=True, nogil=True)
+def settle(points: Array, plane: Array) -> float:
+    """Refits `plane` to the points near it, and gives their spread about it; NaN for too few."""
+    band, roughness = 1.5 * BIN, np.nan
+    misses = np.empty(len(points))
+    for _ in range(3):
+        moments, count = np.zeros((3, 4)), 0
+        for i in range(len(points)):
+            row = (
+                np.float64(points[i, 0]),
+                np.float64(points[i, 1]),
+                1.0,
+                np.float64(points[i, 2]),
+            )
+            misses[count] = abs(row[3] - plane[0] * row[0] - plane[1] * row[1] - plane[2])
+            if misses[count] < band:
+                count += 1
+                for j in range(3):
+                    for k in range(4):
+                        moments[j, k] += row[j] * row[k]
+        if count < MIN_POINTS:
+            return np.nan
+        plane[:] = np.linalg.solve(moments[:, :3] + 1e-12 * np.eye(3), moments[:, 3].copy())
+        roughness = 1.48 * np.median(misses[:count])
+        band = min(max(3 * roughness, 0.0004), 0.002)
+    return roughness
+
+
 def find_face(points: Array) -> Face | None:
     """`points` (N, 3) are finite and in the work frame. None if no plane lies near the origin."""
-    radius = np.hypot(points[:, 0], points[:, 1])
-    near = points[(radius < REACH) & (abs(points[:, 2]) < MAX_HEIGHT + MAX_SLOPE * radius)]
+    radius = np.sqrt(points[:, 0] ** 2 + points[:, 1] ** 2)
+    near = points.compress(
+        (radius < REACH) & (abs(points[:, 2]) < MAX_HEIGHT + MAX_SLOPE * radius), 0
+    )
     if len(near) < MIN_POINTS:
         return None
-    near = near.astype(float)
-    voters = near[:: len(near) // 1200 + 1]
+    voters = near[:: len(near) // 1200 + 1].astype(float)
     # A flat floor or a wide flash can outnumber the face, but the face is what surrounds them.
     spread = np.square(voters[:, :2] - voters[:, :2].mean(0)).sum(1)
-    slope_x, slope_y, height = strongest_plane(voters, np.minimum(spread, 0.15**2))
-    centre, normal = np.array([0, 0, height]), np.array([-slope_x, -slope_y, 1])
-    band = 1.5 * BIN
-    for _ in range(3):
-        residuals = abs((near - centre) @ normal)
-        inside = residuals < band
-        if inside.sum() < MIN_POINTS:
-            return None
-        centre, normal = fit_plane(near[inside])
-        roughness = 1.48 * float(np.median(residuals[inside]))
-        band = float(np.clip(3 * roughness, 0.0004, 0.002))
-    normal *= np.sign(normal[2])
-    if normal[2] < np.cos(1.5 * MAX_SLOPE):
+    plane = strongest_plane(voters, np.minimum(spread, 0.15**2))
+    roughness = settle(near, plane)
+    if np.isnan(roughness) or np.hypot(*plane[:2]) > 1.5 * MAX_SLOPE:
         return None
-    return Face(rigid(axes_about(normal), [0, 0, centre @ normal / normal[2]]), roughness)
+    return Face(rigid(axes_about(np.append(-plane[:2], 1)), [0, 0, plane[2]]), roughness)

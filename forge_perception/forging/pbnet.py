@@ -17,12 +17,15 @@ from forge_perception.models.script import scripted
 class PointMLP(nn.Module):
     """Points (N, 3) and their grid positions (N, 2) to features (N, C)."""
 
-    def __init__(self, width: int, height_scales: tuple[float, ...]) -> None:
+    def __init__(self, sizes: PBNetArchitecture) -> None:
         super().__init__()
-        self.plain = not height_scales
+        width, scales, waves = sizes.point_width, sizes.height_scales, sizes.height_waves
+        self.plain = not scales
         self.gains: Tensor
-        self.register_buffer("gains", 1 / torch.tensor(height_scales), persistent=False)
-        inputs = 3 if self.plain else len(height_scales) + 2
+        self.rates: Tensor
+        self.register_buffer("gains", 1 / torch.tensor(scales)[:, None], persistent=False)
+        self.register_buffer("rates", 2 * torch.pi / torch.tensor(waves)[:, None], persistent=False)
+        inputs = 3 if self.plain else len(scales) + 2 + 2 * len(waves)
         self.layers = nn.Sequential(
             nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, width), nn.ReLU()
         )
@@ -30,8 +33,11 @@ class PointMLP(nn.Module):
     def forward(self, points: Tensor, cells: Tensor) -> Tensor:
         if not self.plain:
             # One millimetre decides a label in a box 600 mm high, so height comes at several gains.
-            heights = functional.softsign(points[:, 2:] * self.gains)
-            points = torch.cat([2 * heights, 2 * (cells - cells.floor()) - 1], 1)
+            # Those flatten far from the face, where only the waves still show a fallen part.
+            heights = points[:, 2].contiguous()
+            phases = heights * self.rates
+            columns = [2 * functional.softsign(heights * self.gains), 2 * cells.frac().T - 1]
+            points = torch.cat(columns + [phases.sin(), phases.cos()]).T  # noqa: RUF005
         features: Tensor = self.layers(points)
         return features
 
@@ -202,7 +208,7 @@ class PBNet(Network):
         self.grid = sizes.grid
         self.extent: Tensor
         self.register_buffer("extent", torch.tensor(sizes.workspace[:2]), persistent=False)
-        self.point_mlp = PointMLP(width, sizes.height_scales)
+        self.point_mlp = PointMLP(sizes)
         self.narrow = resize(width, sizes.widths[0])
         self.p2b = P2B(sizes.grid)
         self.bev = BEVBranch(sizes)

@@ -16,6 +16,7 @@ from forge_perception.forging.bodies import Body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
 from forge_perception.forging.die import read_die
 from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.runner import runner_for
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.view import View, look
@@ -65,6 +66,7 @@ class Segmenter:
         if self.settings.workspace:
             self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
         self.network = freeze(self.model.network, self.device)
+        self.run = runner_for(self.network, self.device)
         self.warm_up()
 
     def warm_up(self) -> None:
@@ -82,8 +84,7 @@ class Segmenter:
         Only doubtful points of a dense cloud go through the head, unless `exhaustive`.
         """
         with inference():
-            sample = torch.from_numpy(view.points[view.sample]).to(self.device)
-            scores, maps = self.network(sample, torch.zeros_like(sample[:, 0], dtype=torch.long))
+            scores, maps = self.run(view.points.take(view.sample, 0))
             best = scores.T.contiguous().softmax(0).max(0)
             confidence, sampled = best.values.cpu().numpy(), best.indices.byte().cpu().numpy()
             if len(view.sample) == len(view.points):

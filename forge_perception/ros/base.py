@@ -1,6 +1,5 @@
 """What both nodes do alike: lifecycle, outputs, TF, replies and diagnostics."""
 
-import os
 import re
 import time
 import traceback
@@ -24,7 +23,7 @@ from forge_perception.ros.parameters import Parameters
 from forge_perception.ros.settings import NodeSettings
 from forge_perception.ros.transforms import TfFrames
 from forge_perception.ros.worker import Worker
-from forge_perception.settings import PipelineSettings, Settings
+from forge_perception.settings import PipelineSettings, Settings, cores
 
 Pipeline = TypeVar("Pipeline", bound=PipelineSettings)
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
@@ -88,12 +87,7 @@ class PerceptionNode(LifecycleNode):
         raise NotImplementedError
 
     def sharing_cores(self, settings: Pipeline) -> Pipeline:
-        cores = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-        return replace(settings, threads=settings.threads or min(max(cores // 2, 1), 4))
+        return replace(settings, threads=settings.threads or min(max(cores() // 2, 1), 4))
 
     def attempt(self, step: Callable[[], None]) -> Any:
         try:

@@ -1,6 +1,7 @@
 """A lower die sunk for a part, and what stands around it. The die face is z = 0."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -8,10 +9,13 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import rigid, turn
-from forge_perception.sim.meshes import Mesh, box, cylinder, height_field, join
+from forge_perception.forging.plan import Plan
+from forge_perception.sim.meshes import Mesh, box, cylinder, height_field, join, z_buffer
+from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import Part
 
 CAVITY_DEPTH = 0.001  # m below the face at which an impression's surface counts as cavity
+GROUND = Plan(np.array([-0.6, -0.6]), 0.004, (301, 301))
 
 
 @dataclass(frozen=True)
@@ -33,22 +37,26 @@ class Die:
     def is_cavity(self, surface: Array) -> Array:
         return np.asarray(self.impressions[self.cells(surface)] & (surface[:, 2] < -CAVITY_DEPTH))
 
-    def lift(self, vertices: Array) -> float:
-        """How far to raise a body so that it just rests on the die or the bolster."""
-        return float((self.heights[self.cells(vertices)] - vertices[:, 2]).max())
+    def block_under(self, points: Array) -> Array:
+        """Its height, or the bolster's beside it."""
+        return np.asarray(self.heights[self.cells(points)])
+
+    @cached_property
+    def fittings(self) -> Array:
+        """The heights of the surroundings on the GROUND plan."""
+        places = (self.surroundings.vertices - [*GROUND.origin, 0]) / [GROUND.cell, GROUND.cell, 1]
+        return z_buffer(places[:, [1, 0, 2]], self.surroundings.faces, *GROUND.shape)[0]
+
+    def ground_under(self, points: Array) -> Array:
+        """The height of the block or of whatever stands around it; -inf over nothing."""
+        block = self.block_under(points)
+        block[block == self.heights[0, 0]] = -np.inf
+        return np.asarray(np.maximum(block, GROUND.read(self.fittings, points, -np.inf)))
 
 
-def smooth_noise(rng: Generator, shape: tuple[int, ...], wavelength: float) -> Array:
-    """A random field of about unit spread whose features are `wavelength` cells wide."""
-    knots = [np.arange(int(size / wavelength) + 3) for size in shape]
-    rows, columns = (
-        np.exp(-(((np.arange(size)[:, None] / wavelength + 1 - knot) / 0.8) ** 2))
-        for size, knot in zip(shape, knots, strict=True)
-    )
-    return np.asarray(rows @ rng.normal(size=(rows.shape[1], columns.shape[1])) @ columns.T)
-
-
-def sink_die(rng: Generator, part: Part, impressions: int | None = None) -> Die:
+def sink_die(
+    rng: Generator, part: Part, margin: tuple[float, float], impressions: int | None
+) -> Die:
     cell = part.cell
     inside = part.lower > 0
     half = np.array([abs(part.x[inside.any(1)]).max(), abs(part.y[:, inside.any(0)]).max()])
@@ -58,7 +66,7 @@ def sink_die(rng: Generator, part: Part, impressions: int | None = None) -> Die:
     spacing = 2 * (half[1] + border)
     count = impressions or min(rng.choice([1, 1, 1, 1, 2, 2, 3]), max(1, int(0.5 / spacing)))
     size = np.array([2 * (half[0] + border), count * spacing])
-    size = np.maximum(size, np.minimum(size + rng.uniform(0.03, 0.24, 2), 0.6))
+    size = np.maximum(size, np.minimum(size + rng.uniform(*margin, 2), 0.36 + margin[1]))
     round_block = rng.random() < 0.15 and np.hypot(*size) < 0.55
     if round_block:
         size[:] = np.hypot(*size) * 0.95

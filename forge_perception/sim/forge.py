@@ -14,6 +14,8 @@ from forge_perception.sim.meshes import join
 from forge_perception.sim.parts import FAMILIES, TRAINING_FAMILIES, Part
 from forge_perception.sim.workpieces import PLACEMENTS, Workpiece, draw, place_workpiece, tongs
 
+LENGTHS = (0.09, 0.36)  # m of a built-in part
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -25,6 +27,7 @@ class Conditions:
     flying: tuple[float, float] = (-0.3, 0.8)
     baseline: tuple[float, float] = (-0.1, 0.3)  # m
     tongs: float = 0.3  # share of frames
+    die_margin: tuple[float, float] = (0.03, 0.24)  # m that a block is larger than it must be
 
 
 CONDITIONS = {
@@ -70,11 +73,18 @@ class Station:
         return replace(self, camera=replace(self.camera, points=points, view=view))
 
     def frame(
-        self, rng: Generator, placement: str | None = None, stage: str | None = None
+        self,
+        rng: Generator,
+        placement: str | None = None,
+        stage: str | None = None,
+        spare: bool = False,
     ) -> Frame:
+        """With `spare`, a second workpiece lies beside the seat. Only the labels tell of it."""
         die, placement = self.die, placement or draw(rng, PLACEMENTS)
         piece = None if placement == "absent" else place_workpiece(rng, die, placement, stage)
-        meshes = [die.mesh, *([piece.mesh] if piece else []), die.surroundings]
+        pieces = [piece.mesh] if piece else []
+        pieces += [place_workpiece(rng, die, "beside", None).mesh] if spare else []
+        meshes = [die.mesh, *pieces, die.surroundings]
         if rng.random() < self.tongs:
             end = rng.choice([-1, 1])
             holder = piece.pose if piece else rigid(turn(z=rng.uniform(0, 6.3)), [0, 0, 0.03])
@@ -87,15 +97,18 @@ class Station:
         labels = np.full(len(face), Label.BACKGROUND, np.uint8)
         on_die = np.flatnonzero((face >= 0) & (face < len(die.mesh.faces)))
         labels[on_die[die.is_cavity(surface[on_die])]] = Label.CAVITY
-        if piece:
-            own = face - len(die.mesh.faces)
-            labels[(own >= 0) & (own < len(piece.mesh.faces))] = Label.FORGING
+        own = face - len(die.mesh.faces)
+        labels[(own >= 0) & (own < sum(len(each.faces) for each in pieces))] = Label.FORGING
         labels[np.isnan(cloud[..., 2]).ravel()] = Label.INVALID
         return Frame(cloud, self.die_pose @ self.camera.pose, labels, piece, self.die_pose)
 
 
-def random_part(rng: Generator, families: tuple[str, ...] = TRAINING_FAMILIES) -> Part:
-    return FAMILIES[rng.choice(families)](rng, rng.uniform(0.09, 0.36))
+def random_part(
+    rng: Generator,
+    families: tuple[str, ...] = TRAINING_FAMILIES,
+    lengths: tuple[float, float] = LENGTHS,
+) -> Part:
+    return FAMILIES[rng.choice(families)](rng, rng.uniform(*lengths))
 
 
 def random_station(
@@ -105,7 +118,7 @@ def random_station(
     conditions: Conditions = CONDITIONS["mixed"],
     impressions: int | None = None,
 ) -> Station:
-    die = sink_die(rng, part, impressions)
+    die = sink_die(rng, part, conditions.die_margin, impressions)
     tilt, azimuth, roll = np.radians(rng.uniform(*conditions.tilt_deg)), *rng.uniform(0, 6.3, 2)
     distance = rng.uniform(1.2, 3.0)
     aim = turn(tilt * np.cos(azimuth), tilt * np.sin(azimuth)) @ turn(z=roll) @ turn(x=np.pi)

@@ -3,14 +3,27 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import njit
 from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid
-from forge_perception.sim.dies import smooth_noise
 from forge_perception.sim.meshes import Mesh, z_buffer
+from forge_perception.sim.noise import smooth_noise
 
 FULL_FRAME = 2048 * 1536
+
+
+@njit(cache=True, nogil=True)
+def project(points: Array, pose: Array, focal: float, centre: tuple[float, float]) -> Array:
+    pixels = np.empty((len(points), 3))
+    for i in range(len(points)):
+        a, b, c = points[i, 0] - pose[0, 3], points[i, 1] - pose[1, 3], points[i, 2] - pose[2, 3]
+        pixels[i, 2] = 1 / max(a * pose[0, 2] + b * pose[1, 2] + c * pose[2, 2], 0.05)
+        for k in range(2):
+            across = a * pose[0, k] + b * pose[1, k] + c * pose[2, k]
+            pixels[i, k] = across * pixels[i, 2] * focal + centre[k]
+    return pixels
 
 
 @dataclass(frozen=True)
@@ -29,15 +42,11 @@ class MechEye:
         columns = round(np.sqrt(self.points * 4 / 3))
         return -(-self.points // columns), columns
 
-    def pixels(self, points: Array) -> Array:
+    def pixels(self, points: Array, shift: float = 0.0) -> Array:
         """World points as (column, row, 1 / depth)."""
         rows, columns = self.shape
-        x, y, depth = (
-            self.pose[:3, :3].T @ points.T - (self.pose[:3, 3] @ self.pose[:3, :3])[:, None]
-        )
-        nearness = 1 / np.maximum(depth, 0.05)
-        scale = nearness * (columns * self.distance / self.view)
-        return np.array([x * scale + (columns - 1) / 2, y * scale + (rows - 1) / 2, nearness]).T
+        centre = (columns - 1) / 2 + shift, (rows - 1) / 2
+        return project(points, self.pose, columns * self.distance / self.view, centre)
 
     def shadowed(self, mesh: Mesh, surface: Array) -> Array:
         pose = self.pose @ rigid(translation=[self.baseline, 0, 0])
@@ -45,9 +54,9 @@ class MechEye:
         projector = replace(self, pose=pose, points=detail)
         rows, columns = projector.shape
         # Its image is shifted, not turned, so that it covers what the camera sees.
-        shift = np.array([columns * self.baseline / self.view, 0, 0])
-        nearness = z_buffer(projector.pixels(mesh.vertices) + shift, mesh.faces, rows, columns)[0]
-        u, v, own = (projector.pixels(surface) + shift).T
+        shift = columns * self.baseline / self.view
+        nearness = z_buffer(projector.pixels(mesh.vertices, shift), mesh.faces, rows, columns)[0]
+        u, v, own = projector.pixels(surface, shift).T
         column, row = np.clip(u, 0, columns - 2).astype(int), np.clip(v, 0, rows - 2).astype(int)
         blocker = np.minimum(nearness[row, column], nearness[row + 1, column + 1])
         return np.asarray((blocker > own / (1 - 0.004 * own)) & (u >= 0) & (u < columns))

@@ -40,11 +40,12 @@ def read_mesh(path: Path, unit: str = "", length: float = 0.0) -> Mesh:
 
 
 def join(meshes: list[Mesh]) -> Mesh:
-    starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes])
-    return Mesh(
-        np.concatenate([mesh.vertices for mesh in meshes]),
-        np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]),
-    )
+    faces, first, start = np.concatenate([mesh.faces for mesh in meshes]), 0, 0
+    for mesh in meshes:
+        if start:
+            faces[first : first + len(mesh.faces)] += start
+        first, start = first + len(mesh.faces), start + len(mesh.vertices)
+    return Mesh(np.concatenate([mesh.vertices for mesh in meshes]), faces)
 
 
 def band(first: Array, second: Array) -> Mesh:

@@ -14,6 +14,7 @@ from forge_perception.cloud.transforms import rigid
 from forge_perception.errors import CloudError
 from forge_perception.forging.outline import ROUND, oriented_box
 from forge_perception.sim.meshes import Mesh, z_buffer
+from forge_perception.sim.noise import smooth_noise
 
 MARGIN = 0.045  # m of grid around a part, for its flash and gutter
 MIN_DEPTH = 0.002  # m; a die sinker leaves no part of an impression shallower
@@ -186,6 +187,42 @@ def free_form(rng: Generator, length: float) -> Part:
     return sketch.finish(1)
 
 
+def blob(rng: Generator, length: float) -> Part:
+    """An outline that nobody drew: a patch, or the winding edge of one, in a random field."""
+    aspect = rng.uniform(0.3, 0.85)
+    sketch = Sketch(rng, length, aspect)
+    cell, shape = (sketch.x[1, 0] - sketch.x[0, 0]) / length, sketch.height.shape
+    reach = np.hypot(sketch.x, sketch.y / aspect) / length
+    inside = np.zeros(shape, bool)
+    while np.count_nonzero(inside.any(1)) * cell < 0.7:
+        field = smooth_noise(rng, shape, rng.uniform(0.15, 0.4) / cell)
+        if rng.random() < 0.6:
+            inside = ndimage.distance_transform_edt(abs(field) > 0.06) * cell < rng.uniform(
+                0.02, 0.07
+            )
+        else:
+            inside = field > rng.uniform(-0.4, 0.3)
+        inside = ndimage.gaussian_filter(1.0 * (inside & (reach < 0.5)), 0.02 / cell) > 0.5
+        patches = ndimage.label(inside)[0]
+        inside &= patches == np.bincount(patches[inside], minlength=1).argmax()
+    distance = -ndimage.gaussian_filter(ndimage.distance_transform_edt(inside), 0.7) * cell
+    sketch.add(np.where(inside, distance, 1), -distance.min(), 1.0)
+    sketch.height *= 0.7 + 0.3 * np.tanh(smooth_noise(rng, shape, 0.2 / cell) * rng.uniform(0, 4))
+    if rng.random() < 0.3:
+        sketch.recess(distance + rng.uniform(0.02, 0.05))
+    return sketch.finish(1)
+
+
+def ring(rng: Generator, length: float) -> Part:
+    """Or a chain's link. The die face shows through its middle."""
+    aspect = rng.choice([1.0, rng.uniform(0.4, 0.75)])
+    sketch = Sketch(rng, min(length, 0.28), aspect)
+    radius, end = aspect * rng.uniform(0.06, 0.16), (1 - aspect) / 2
+    middle = aspect / 2 - radius
+    sketch.add(abs(sketch.distance(-end, end, middle, middle)) - radius, radius, 0.8)
+    return sketch.finish(ROUND if aspect == 1 else 2)
+
+
 def fork(rng: Generator, length: float) -> Part:
     sketch = Sketch(rng, length, 0.7)
     spread, tine, crotch = (
@@ -214,7 +251,7 @@ def lever(rng: Generator, length: float) -> Part:
 
 FAMILIES: dict[str, Callable[[Generator, float], Part]] = {
     family.__name__: family
-    for family in (rod, crank, disc, flange, shaft, block, free_form, fork, lever)
+    for family in (rod, crank, disc, flange, shaft, block, free_form, blob, ring, fork, lever)
 }
 TEST_FAMILIES = ("fork", "lever")  # never used to train or tune the shipped weights
 TRAINING_FAMILIES = tuple(name for name in FAMILIES if name not in TEST_FAMILIES)

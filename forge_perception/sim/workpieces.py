@@ -8,8 +8,9 @@ from numpy.random import Generator
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.forging.outline import ROUND, wrap
-from forge_perception.sim.dies import Die, smooth_noise
-from forge_perception.sim.meshes import Mesh, box, height_field, join
+from forge_perception.sim.dies import Die
+from forge_perception.sim.meshes import Mesh, box, cylinder, height_field, join
+from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import Part, rounded
 
 STAGES = {"billet": 0.25, "preform": 0.2, "finished": 0.4, "trimmed": 0.15}  # and how often
@@ -22,6 +23,7 @@ PLACEMENTS = {
     "beside": 0.1,
     "absent": 0.15,
 }
+TRIES = 30  # to find a place beside the seat where a workpiece can lie
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,11 @@ def displacement(rng: Generator, die: Die, placement: str) -> tuple[Array, float
     return shift * np.array([np.cos(heading), np.sin(heading)]), yaw * rng.choice([-1, 1]), tilt
 
 
+def can_rest(ground: Array) -> bool:
+    """Whether a body would stay over those heights, and inside the workspace."""
+    return bool(-0.27 < ground.max() < 0.05 and np.mean(ground > ground.max() - 0.008) > 0.35)
+
+
 def place_workpiece(rng: Generator, die: Die, placement: str, stage: str | None) -> Workpiece:
     part, stage = die.part, stage or draw(rng, STAGES)
     upper, lower, progress, symmetry = shape(rng, part, stage)
@@ -108,17 +115,22 @@ def place_workpiece(rng: Generator, die: Die, placement: str, stage: str | None)
     bend = rng.choice([0, rng.uniform(0, 0.02)]) * along**2 / (size[0] / 2)
     body = join([height_field(part.x, part.y, bend + z, solid) for z in (upper, -lower)])
 
-    shift, yaw, tilt = displacement(rng, die, placement)
-    # A lying billet can only pitch: a roll leaves a round one as it was, and a square one falls.
-    axis = np.pi / 2 if stage == "billet" else rng.uniform(0, np.pi)
-    lean = turn(*(rng.choice([-1, 1]) * tilt * np.array([np.cos(axis), np.sin(axis)])))
+    underside = apply(np.linalg.inv(own), body.vertices[solid.size :][solid.ravel()])
     seats = [seat @ own for seat in die.seats]
-    pose = seats[rng.integers(len(seats))] @ rigid(turn(z=yaw) @ lean, [*shift, 0])
+    for attempt in range(TRIES + 1):
+        placement = "offset" if attempt == TRIES else placement  # there is no room beside this die
+        shift, yaw, tilt = displacement(rng, die, placement)
+        # A lying billet can only pitch: a roll leaves a round one as it was, and topples a square.
+        axis = np.pi / 2 if stage == "billet" else rng.uniform(0, np.pi)
+        lean = turn(*(rng.choice([-1, 1]) * tilt * np.array([np.cos(axis), np.sin(axis)])))
+        pose = seats[rng.integers(len(seats))] @ rigid(turn(z=yaw) @ lean, [*shift, 0])
+        placed = apply(pose, underside)
+        ground = (die.ground_under if placement == "beside" else die.block_under)(placed)
+        if placement != "beside" or can_rest(ground):
+            break
     yaw = abs(wrap(yaw, symmetry))
     offset = min(float(np.linalg.norm((pose - seat)[:2, 3])) for seat in seats)
-
-    underside = body.vertices[solid.size :][solid.ravel()]
-    lift = die.lift(apply(pose @ np.linalg.inv(own), underside))
+    lift = float((ground - placed[:, 2]).max())
     if offset < 0.003 and yaw < np.radians(1.5) and not tilt:
         lift *= 1 - progress  # the blows have driven it this far into the impression
     elif rng.random() < 0.2:
@@ -131,6 +143,8 @@ def tongs(rng: Generator, grip: Array, heading: float) -> Mesh:
     """Two arms that reach `grip` from outside and above."""
     thickness, gap, rise = rng.uniform([0.007, 0.008, 0.03], [0.018, 0.025, 0.5])
     arm = box(0.3, 0, 0.6, thickness, -thickness / 2, thickness / 2)
+    if thickness > 0.015:  # the stoutest are of round bar
+        arm = cylinder(0, 0, thickness / 2, 0, 0.6).moved(rigid(turn(y=np.pi / 2)))
     arms = [
         arm.moved(rigid(turn(z=side * rng.uniform(-0.08, 0.06)), [0, side * gap, 0]))
         for side in (-1, 1)

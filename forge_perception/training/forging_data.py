@@ -1,6 +1,7 @@
 """PBNet's training examples: simulated or read, augmented, and prepared as at run time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,9 +14,9 @@ from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import rigid, turn
 from forge_perception.forging.architecture import Label, PBNetArchitecture
 from forge_perception.forging.view import look
-from forge_perception.sim.forge import Conditions, Station, random_part, random_station
-from forge_perception.sim.parts import Part
-from forge_perception.training.loop import BatchLoss, rank
+from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
+from forge_perception.sim.parts import TRAINING_FAMILIES, Part
+from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
 
 Example = tuple[Array, Array]  # points (N, 3) in the work frame, labels (N,)
@@ -23,48 +24,63 @@ Source = Callable[[Generator, int], Example]  # from random numbers and the step
 
 TRAINING_STREAM = 1  # keeps training's random numbers apart from those of any test seed
 JITTER = 0.0002  # m: the paper's "0.02", read as centimetres
-WINDOW = 256  # frames kept, each of which is used about twice
+FAMILIES = (*TRAINING_FAMILIES, "free_form", "blob", "blob")  # the most varied come oftenest
+WINDOW = 96  # stations whose frames a batch is drawn from
+FRAMES = 3  # of each station
+REUSE = 4  # times that a frame is drawn, each time with another augmentation
+WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view does
+
+
+def training_station(rng: Generator, conditions: Conditions, part: Part | None) -> Station:
+    """Parts and dies span more sizes than in a test."""
+    part = part or random_part(rng, FAMILIES, (0.05, 0.5) if rng.random() < 0.2 else LENGTHS)
+    if part.cell > 0.0016 and rng.random() < 0.12:
+        conditions = replace(conditions, die_margin=(0.25, 0.6))
+    return random_station(rng, part, conditions=conditions)
+
+
+def training_frame(rng: Generator, station: Station) -> Example:
+    sparse = int(4000 * 5 ** rng.random())
+    count = rng.choice([10_000, sparse, 55_000, 100_000], p=[0.4, 0.28, 0.16, 0.16])
+    view = WIDE_VIEW if count == 100_000 else station.camera.view
+    station = replace(station, camera=replace(station.camera, points=count, view=view))
+    frame = station.frame(rng, "beside" if rng.random() < 0.15 else None, spare=rng.random() < 0.06)
+    points = frame.points
+    keep = (frame.labels != Label.INVALID) & (abs(points[:, 0]) < 1) & (abs(points[:, 1]) < 1)
+    if count > 15_000 and rng.random() < 0.2:
+        keep &= rng.random(len(keep)) < 10_000 / count  # users thin their clouds at random
+    points, labels = points[keep], frame.labels[keep]
+    if rng.random() < 0.15:  # sparks, steam and multiple reflections
+        strays = np.flatnonzero(rng.random(len(points)) < rng.uniform(0, 0.02))
+        points[strays, 2] += rng.choice([-1, 1], len(strays)) * rng.uniform(0.01, 0.2, len(strays))
+        labels[strays] = Label.BACKGROUND
+    if rng.random() < 0.15:  # a camera noisier than the Mech-Eye
+        points += rng.normal(0, rng.uniform(0, 0.0008), points.shape)
+    return points, labels
 
 
 def simulated(seed: int, batch: int, conditions: Conditions, part: Part | None = None) -> Source:
     """An endless stream of frames, of the training families or of one part."""
 
-    @lru_cache(WINDOW // 2)
-    def station(number: int) -> Station:
-        rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 0, number])
-        return random_station(rng, part or random_part(rng), conditions=conditions)
-
     @lru_cache(2 * WINDOW)
-    def example(number: int) -> Example:
-        rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 1, number])
-        count = rng.choice([10_000, int(4000 * 5 ** rng.random()), 55_000], p=[0.5, 0.32, 0.18])
-        frame = (
-            station(number // 2)
-            .with_points(count)
-            .frame(rng, "beside" if rng.random() < 0.1 else None)
-        )
-        keep = frame.labels != Label.INVALID
-        if count > 15_000 and rng.random() < 0.35:
-            keep &= rng.random(len(keep)) < 10_000 / count  # users thin their clouds at random
-        points, labels = frame.points[keep], frame.labels[keep]
-        if rng.random() < 0.15:  # sparks, steam and multiple reflections
-            strays = rng.random(len(points)) < rng.uniform(0, 0.02)
-            points[strays, 2] += rng.choice([-1, 1], strays.sum()) * rng.uniform(
-                0.01, 0.2, strays.sum()
-            )
-            labels[strays] = Label.BACKGROUND
-        if rng.random() < 0.15:  # a camera noisier than the Mech-Eye
-            points += rng.normal(0, rng.uniform(0, 0.0008), points.shape)
-        return points, labels
+    def frames(number: int) -> list[Example]:
+        rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 0, number])
+        station = training_station(rng, conditions, part)
+        return [training_frame(rng, station) for _ in range(FRAMES)]
 
-    return lambda rng, step: example(step * batch // 2 + int(rng.integers(WINDOW)))
+    def example(rng: Generator, step: int) -> Example:
+        first = step * batch // (FRAMES * REUSE)
+        return frames(first + int(rng.integers(WINDOW)))[rng.integers(FRAMES)]
+
+    return example
 
 
 def augment(rng: Generator, points: Array) -> Array:
     """The paper's: a turn about z, a scale, flips along x and y, and Gaussian noise."""
     flips = np.append(rng.choice([-1, 1], 2), 1)
     matrix = turn(z=rng.uniform(0, 2 * np.pi)) * flips * rng.uniform(0.95, 1.05)
-    return np.asarray(points @ matrix.T + rng.normal(0, JITTER * rng.random(), points.shape))
+    noise = rng.standard_normal(points.shape, np.float32) * np.float32(JITTER * rng.random())
+    return np.asarray(points @ matrix.T.astype(np.float32) + noise)
 
 
 def prepare(rng: Generator, example: Example, extent: Array) -> Example:
@@ -75,25 +91,28 @@ def prepare(rng: Generator, example: Example, extent: Array) -> Example:
     return view.points[view.sample], labels[view.index[view.sample]]
 
 
-def batch_loss(
-    source: Source, sizes: PBNetArchitecture, batch: int, device: torch.device
-) -> BatchLoss:
+def lessons(source: Source, sizes: PBNetArchitecture, batch: int) -> Lessons:
     extent, classes = np.array(sizes.workspace), len(sizes.classes)
     rng = np.random.default_rng(0)
-    seen = np.concatenate([source(rng, 0)[1] for _ in range(32)])
-    weights = class_weights(torch.tensor(np.bincount(seen, minlength=classes)[:classes])).to(device)
+    seen = np.concatenate([prepare(rng, source(rng, 0), extent)[1] for _ in range(32)])
+    weights = class_weights(torch.tensor(np.bincount(seen, minlength=classes)[:classes]))
 
-    def loss(network: nn.Module, rng: Generator, step: int) -> Tensor:
+    def frames(rng: Generator, step: int) -> list[Tensor]:
         points, labels = zip(
             *(prepare(rng, source(rng, step), extent) for _ in range(batch)), strict=True
         )
-        frame = np.repeat(np.arange(batch), [len(each) for each in points])
-        inputs = [np.concatenate(points), frame, np.concatenate(labels).astype(np.int64)]
-        xyz, frames, truth = (torch.from_numpy(values).to(device) for values in inputs)
-        scores = network(xyz, frames, batch)[0]
-        known = truth != Label.INVALID
-        if not known.all():
-            scores, truth = scores[known], truth[known]
-        return pbnet_loss(scores, truth, weights) if len(truth) else scores.sum()
+        frame = np.repeat(np.arange(batch, dtype=np.int16), [len(each) for each in points])
+        arrays = np.concatenate(points), frame, np.concatenate(labels)
+        return [torch.from_numpy(each) for each in arrays]
 
-    return loss
+    def loss(network: nn.Module, points: Tensor, frame: Tensor, truth: Tensor) -> Tensor:
+        known = truth != Label.INVALID
+        partly = not known.all()
+        scores = network(points, frame.long(), batch)[0]
+        if partly:
+            scores, truth = scores[known], truth[known]
+        if not len(truth):
+            return torch.sum(scores)
+        return pbnet_loss(scores, truth.long(), weights.to(scores.device))
+
+    return Lessons(frames, loss)

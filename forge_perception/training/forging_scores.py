@@ -20,8 +20,8 @@ from forge_perception.forging.plan import Plan, clusters, pitch_of
 from forge_perception.forging.segmenter import Segmentation, Segmenter
 from forge_perception.forging.view import look
 from forge_perception.progress import tracked
-from forge_perception.sim.dies import smooth_noise
 from forge_perception.sim.forge import Conditions, Frame, Station, random_part, random_station
+from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import Part
 from forge_perception.training.metrics import TEST_STREAM, Confusion, summary
 
@@ -154,7 +154,7 @@ def score_states(
                     errors.append(pose_errors(frame, result))
                 dropped += 1
                 if segmenter.segment(erased(rng, frame), pose).state == "empty":
-                    under = station.die.heights[station.die.cells(piece.pose[None, :3, 3])]
+                    under = station.die.block_under(piece.pose[None, :3, 3])
                     wrongly_empty[
                         "on_the_die" if under > station.die.heights.min() else "off_the_die"
                     ] += 1

@@ -19,7 +19,7 @@ from forge_perception.holes.sampling import survey
 from forge_perception.sim.scans import EFFECTS, Scan, scan_sheet
 from forge_perception.sim.sheets import Sheet, random_sheet
 from forge_perception.training.forging_data import TRAINING_STREAM
-from forge_perception.training.loop import BatchLoss, rank
+from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights
 
 WINDOW = 400  # scans whose regions a batch is drawn from
@@ -68,9 +68,7 @@ def mirrored(rng: Generator, features: Array) -> Array:
     return np.column_stack([place.real, place.imag, features[:, 2:]]).astype(np.float32)
 
 
-def batch_loss(
-    scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int, device: torch.device
-) -> BatchLoss:
+def lessons(scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int) -> Lessons:
     @lru_cache(2 * WINDOW)
     def examples(number: int) -> list[tuple[Array, Array]]:
         scan = scans(number)
@@ -83,9 +81,9 @@ def batch_loss(
         return found
 
     seen = np.concatenate([[0], *(labels for n in range(8) for _, labels in examples(n))])
-    weights = class_weights(torch.tensor(np.bincount(seen, minlength=2))).to(device)
+    weights = class_weights(torch.tensor(np.bincount(seen, minlength=2)))
 
-    def loss(network: nn.Module, rng: Generator, step: int) -> Tensor:
+    def regions(rng: Generator, step: int) -> list[Tensor]:
         newest = 8 + step * batch // DRAWS
         pool = [
             each
@@ -99,8 +97,11 @@ def batch_loss(
             order = rng.permutation(len(labels))
             inputs.append(mirrored(rng, features[order]))
             truth.append(labels[order])
-        scores = network(*stack(inputs, sizes, device)).flatten(0, 1)
-        target = torch.from_numpy(np.concatenate(truth)).long().to(device)
-        return functional.cross_entropy(scores, target, weights)  # equation 11
+        target = torch.from_numpy(np.concatenate(truth)).long()
+        return [target, *stack(inputs, sizes, torch.device("cpu"))]
 
-    return loss
+    def loss(network: nn.Module, target: Tensor, *inputs: Tensor) -> Tensor:
+        scores = network(*inputs).flatten(0, 1)
+        return functional.cross_entropy(scores, target, weights.to(scores.device))  # equation 11
+
+    return Lessons(regions, loss)

@@ -157,13 +157,7 @@ def train_forging(
         count = 10_000 if len(points) > 20_000 and rng.random() < 0.3 else None
         return points[:count], labels[:count]
 
-    train(
-        network,
-        forging_data.batch_loss(mixed, network.architecture, batch, device),
-        run,
-        out,
-        device,
-    )
+    train(network, forging_data.lessons(mixed, network.architecture, batch), run, out, device)
 
 
 def train_holes(settings: TrainSettings, source: HoleSource, data: DataSettings, out: Path) -> None:
@@ -180,10 +174,5 @@ def train_holes(settings: TrainSettings, source: HoleSource, data: DataSettings,
             return general(number)
         return read_scan(paths[number // 4 % len(paths)], source.unit) if paths else own(number)
 
-    train(
-        network,
-        hole_data.batch_loss(scans, network.architecture, run.data["batch"], device),
-        run,
-        out,
-        device,
-    )
+    lessons = hole_data.lessons(scans, network.architecture, run.data["batch"])
+    train(network, lessons, run, out, device)

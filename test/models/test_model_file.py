@@ -62,10 +62,11 @@ def test_an_export_runs_without_this_package_and_agrees_with_eager(cli, tmp_path
 
 
 @needs_cuda
-def test_cuda_labels_agree_with_the_cpus():
-    points = shapes.die((0, 0, 0), 300_000)[0]
-    cpu, cuda = (Segmenter(device=device).segment(points).labels for device in ("cpu", "cuda"))
-    assert np.mean(cpu == cuda) >= 0.999
+def test_cuda_labels_agree_with_the_cpus_whatever_frame_came_before():
+    cpu, cuda = Segmenter(device="cpu"), Segmenter(device="cuda")
+    for count, billet in ((300_000, (0, 0, 0)), (3000, None), (19_000, (0.02, 0.1, 0.018))):
+        points = shapes.die(billet, count)[0]
+        assert np.mean(cpu.segment(points).labels == cuda.segment(points).labels) >= 0.999
 
 
 @needs_cuda

@@ -30,15 +30,15 @@ TINY = replace(PRESETS["fast"], grid=16)
 def small_run(out, run, sizes=TINY, die_at=None):
     torch.manual_seed(0)
     example, losses = shapes.die((0, 0, 0), 2500), []
-    batch_loss = forging_data.batch_loss(lambda *_: example, sizes, 2, CPU)
+    lessons = forging_data.lessons(lambda *_: example, sizes, 2)
 
-    def loss_of(network, rng, step):
-        if step == die_at:
+    def loss(network, *batch):
+        if len(losses) == die_at:
             raise KeyboardInterrupt
-        losses.append(batch_loss(network, rng, step))
+        losses.append(lessons.loss(network, *batch))
         return losses[-1]
 
-    train(PBNet(sizes), loss_of, run, out, CPU)
+    train(PBNet(sizes), replace(lessons, loss=loss), run, out, CPU)
     return [loss.item() for loss in losses]
 
 
@@ -55,6 +55,15 @@ def test_a_run_that_was_cut_off_resumes_to_the_very_same_weights(tmp_path, monke
         *(load_model(PBNet, path).network.state_dict() for path in (whole, cut))
     )
     assert not checkpoint_path(cut).exists()
+
+
+def test_workers_make_the_same_batches_as_the_training_process(tmp_path, monkeypatch):
+    run = Run(5, "muon", 0.005, 0, {})
+    alone = small_run(tmp_path / "alone", run)
+    monkeypatch.setattr(loop, "workers_beside", lambda device: 2)
+    assert small_run(tmp_path / "helped", run) == pytest.approx(alone)
+    steps = loop.Steps(loop.Lessons(lambda rng, number: number, None), run, 2)
+    assert [steps[step] for step in range(5)] == [0, 5, 1, 6, 2]
 
 
 def test_the_papers_widths_and_recipe_learn(tmp_path):

@@ -26,6 +26,7 @@ def run(module: str, name: str) -> int:
     # NumPy's matrices here are small, and a pool of its own would only fight torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(2e-4)  # or the worker starves the thread that takes messages
+    heap.free_delivered_messages()
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions

@@ -35,7 +35,7 @@ class PBNetArchitecture:
 
 
 PRESETS = {
-    "fast": PBNetArchitecture(height_waves=(0.04, 0.15)),
+    "fast": PBNetArchitecture(blocks=(0, 1, 3, 3), height_waves=(0.04, 0.15)),
     "paper": PBNetArchitecture(
         grid=640,
         widths=(64, 64, 128, 256, 128, 96, 64),

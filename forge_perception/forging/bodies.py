@@ -17,6 +17,7 @@ class Seat:
     offset: float  # m, sideways
     yaw: float  # rad
     tilt: float  # rad
+    spread: tuple[float, float, float] = (0.0, 0.0, 0.0)  # one sigma of each of those
     doubt: str = ""  # why these cannot vouch for a seated workpiece
 
 

@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 CELL = 0.001
 SIGHT_CELL = 0.004
 NEW_HEIGHT = 0.004
+MIN_ISLAND = 5e-5  # m2 of die face inside an impression; less is a stray label
 MARGIN = 0.05  # m of map around an impression
 
 
@@ -36,8 +37,21 @@ class Impression:
         return np.asarray(ndimage.gaussian_filter(cells, 1) * self.plan.cell)
 
     @cached_property
+    def shallowest(self) -> Array:
+        """The least depth within 3 mm, so that a point on a wall is not above it."""
+        return np.asarray(ndimage.minimum_filter(self.depth, 7))
+
+    @cached_property
     def maps(self) -> Array:
-        return np.stack([self.distance, self.depth], -1).astype(np.float32)
+        """Distance and depth, each with its gradient, in mm about the box's centre and axes."""
+        centre, yaw, size = self.box
+        u, v = (np.arange(-half, half + 1) for half in np.ceil((size / 2 + 0.035) * 1e3))
+        places = (u[:, None] + 1j * v) * 1e-3 * np.exp(1j * yaw) + complex(*centre)
+        layers = []
+        for values in (self.distance, self.depth):
+            layer = self.plan.sample(values, np.stack([places.real, places.imag], -1)) * 1e3
+            layers += [layer, *np.gradient(ndimage.gaussian_filter(layer, 1))]
+        return np.stack(layers, -1).astype(np.float32)
 
     @cached_property
     def places(self) -> Array:
@@ -55,21 +69,37 @@ class Impression:
     def area(self) -> float:
         return len(self.places) * self.plan.cell**2
 
+    @cached_property
+    def volume(self) -> float:
+        return float(self.depth.sum() * self.plan.cell**2)
+
 
 def symmetry_of(impression: Impression) -> int:
-    """The most turns that each put the outline back on itself, to within a few millimetres."""
-    edge = impression.plan.places(abs(impression.distance) < impression.plan.cell)
-    arms = seen_from(edge, impression.centroid)
+    """The most turns that each put the outline and the floor back on themselves, near enough."""
+    plan = impression.plan
+    edge = plan.places(abs(impression.distance) < plan.cell)
+    # A wall that the camera could not see has no true depth in the map.
+    floor = plan.places(impression.distance < max(impression.distance.min() / 2, -0.008))
+
+    def change(values: Array, places: Array, angle: float) -> Array:
+        arms = seen_from(places, impression.centroid, angle)
+        turned = impression.centroid + np.column_stack([arms.real, arms.imag])
+        return np.asarray(abs(plan.sample(values, turned) - plan.sample(values, places)))
 
     def unchanged(angle: float) -> bool:
-        turned = arms * np.exp(1j * angle)
-        places = impression.centroid + np.column_stack([turned.real, turned.imag])
-        misses = abs(impression.plan.read(impression.distance, places, MARGIN))
-        return bool(np.percentile(misses, 95) < 0.0028)
+        depth = impression.depth
+        return bool(
+            np.percentile(change(impression.distance, edge, angle), 95) < 0.0026
+            and np.percentile(change(depth, floor, angle), 85) < 0.0005 + 0.1 * depth.max()
+        )
 
-    if unchanged(0.45) and unchanged(1.0):
+    if unchanged(0.5) and unchanged(0.6):
         return ROUND
     return next((order for order in range(12, 1, -1) if unchanged(2 * np.pi / order)), 1)
+
+
+def impression_of(plan: Plan, depth: Array) -> Impression:
+    return Impression(plan, depth, symmetry_of(Impression(plan, depth, 1)))
 
 
 def map_impression(cavity: Array, background: Array, pitch: float) -> Impression:
@@ -80,17 +110,18 @@ def map_impression(cavity: Array, background: Array, pitch: float) -> Impression
     np.add.at(counts, cells, 1)
     to_cavity, nearest = ndimage.distance_transform_edt(counts == 0, return_indices=True)
     # What its own wall hides from the camera is impression too: the face around it is in sight.
-    to_face = plan.clearance(background[background[:, 2] > -0.008])
+    to_face = plan.clearance(background[background[:, 2] > -0.0025])
     inside = (to_face > np.minimum(to_cavity * CELL, pitch)) & (to_cavity * CELL < 0.03)
     inside = ndimage.gaussian_filter(inside.astype(float), max(1, pitch / CELL / 2)) > 0.5
     pieces = ndimage.label(inside)[0]
     held = np.bincount(pieces[cells], minlength=pieces.max() + 1) > 0.03 * len(cavity)
-    inside &= held[pieces]
+    islands = ndimage.label(~(inside & held[pieces]))[0]
+    inside = np.bincount(islands.ravel())[islands] * CELL**2 * (islands > 0) < MIN_ISLAND
     depth = ndimage.gaussian_filter((sums / np.maximum(counts, 1))[tuple(nearest)], 1)
     depth = np.where(inside, np.maximum(depth, 0.001), 0)
     if not inside.any():
         raise CloudError("the impression's points are too scattered to give its outline")
-    return Impression(plan, depth, symmetry_of(Impression(plan, depth, 1)))
+    return impression_of(plan, depth)
 
 
 @dataclass(frozen=True)
@@ -102,6 +133,12 @@ class Die:
     @cached_property
     def sight(self) -> Array:
         return np.asarray(np.isfinite(self.heights))
+
+    @cached_property
+    def fringe(self) -> Array:
+        """The cells beside anywhere out of sight that is wide enough to hide a workpiece."""
+        wide = ndimage.binary_erosion(~self.sight, iterations=4, border_value=True)
+        return np.asarray(ndimage.binary_dilation(wide, iterations=6, border_value=True))
 
     @classmethod
     def of(cls, points: Array, labels: Array) -> "Die":
@@ -122,6 +159,10 @@ class Die:
         heights = ndimage.maximum_filter(heights, 3 + 2 * int(pitch / SIGHT_CELL))
         sight = ~ndimage.binary_dilation(hidden, border_value=True)
         return cls(impressions, plan, np.where(sight, heights, np.inf))
+
+    def nearest(self, points: Array) -> Impression:
+        middle = points[:, :2].mean(0)
+        return min(self.impressions, key=lambda each: float(np.hypot(*each.centroid - middle)))
 
     def is_new(self, points: Array) -> Array:
         """Which points stand above the empty die and its fixtures."""
@@ -152,18 +193,14 @@ def read_die(path: Path) -> Die:
         with np.load(path) as file:
             if file["format_version"] != FORMAT_VERSION:
                 raise ValueError(f"its format is {file['format_version']}, not {FORMAT_VERSION}")
-            impressions = [
-                Impression(
-                    Plan(origin, CELL, file[f"depth_{k}"].shape),
-                    file[f"depth_{k}"].astype(float),
-                    int(symmetry),
-                )
-                for k, (origin, symmetry) in enumerate(
-                    zip(file["origins"], file["symmetries"], strict=True)
-                )
-            ]
-            if not impressions or not all(each.area for each in impressions):
+            depths = [file[f"depth_{k}"].astype(float) for k in range(len(file["origins"]))]
+            if not depths or not all((depth > 0).any() for depth in depths):
                 raise ValueError("it has no impression")
+            # The stored symmetries are not read: the first release judged them by outline alone.
+            impressions = [
+                impression_of(Plan(origin, CELL, depth.shape), depth)
+                for origin, depth in zip(file["origins"], depths, strict=True)
+            ]
             heights = file["heights"]
             return Die(
                 impressions, Plan(file["heights_origin"], SIGHT_CELL, heights.shape), heights

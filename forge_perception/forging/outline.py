@@ -1,7 +1,6 @@
 """Shapes as seen from above."""
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from forge_perception.arrays import Array
 
@@ -26,22 +25,9 @@ def oriented_box(xy: Array, symmetry: int = 1) -> tuple[Array, float, Array]:
     return centre, float(np.arctan2(along[1], along[0])), high - low
 
 
-def tightest_box(xy: Array) -> tuple[Array, float, Array]:
-    """Centre, yaw and (length, width) of the rectangle of least area, which gaps do not move."""
-    yaws = np.radians(np.arange(0, 180, 0.5))
-    corners = xy[ConvexHull(xy, qhull_options="QJ").vertices]
-    along = corners @ np.array([np.cos(yaws), np.sin(yaws)])
-    low, high = along.min(0), along.max(0)
-    sizes = high - low
-    best = int((sizes * np.roll(sizes, 180)).argmin())
-    both = sorted([best, (best + 180) % 360], key=lambda k: -sizes[k])
-    axes = np.column_stack([np.cos(yaws[both]), np.sin(yaws[both])])
-    return (low + high)[both] / 2 @ axes, float(yaws[both[0]]), sizes[both]
-
-
 def seen_from(points: Array, centre: Array, yaw: float = 0.0) -> Array:
     """Each point as a complex number: along that heading from the centre, and across it."""
-    return np.asarray((points[:, :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw))
+    return np.asarray((points[..., :2] - centre) @ np.array([1, 1j]) * np.exp(-1j * yaw))
 
 
 def wrap(yaw: float, symmetry: int) -> float:

@@ -49,6 +49,11 @@ class Plan:
         found[on] = values[cells]
         return found
 
+    def sample(self, values: Array, places: Array) -> Array:
+        """Between the cells, at places (..., 2); off the plan, the value at its edge."""
+        cells = np.moveaxis((places - self.origin) / self.cell, -1, 0)
+        return np.asarray(ndimage.map_coordinates(values, cells, order=1, mode="nearest"))
+
 
 def clusters(points: Array, link: float) -> list[Array]:
     """Rows of the groups of points that lie about `link` or less apart, the largest first."""

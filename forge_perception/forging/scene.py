@@ -20,6 +20,7 @@ MIN_POINTS = 6
 MIN_CONFIDENCE = 0.75
 MAX_PITCH = 0.016  # m
 MIN_SEEN = 0.6  # share of the seat that must have points for a workpiece to be called seated
+LEEWAY = 2 / 3  # of a seat's limit, by which a measure's margin may reach across it
 MAX_DRIFT = (0.004, np.radians(0.8))  # of the face since calibration
 
 
@@ -60,16 +61,33 @@ def objects(points: Array, labels: Array, label: int, link: float, pitch: float)
     return [rows[group] for group in groups if len(group) >= max(MIN_POINTS, MIN_AREA / pitch**2)]
 
 
+def by_seat(points: Array, pieces: list[Array], die: Die) -> list[Array]:
+    """Joins the pieces that lie on one impression: glare or tongs have cut a workpiece in two."""
+    groups: dict[int, list[Array]] = {}
+    for number, rows in enumerate(pieces):
+        seat = die.nearest(points[rows])
+        on_it = np.median(seat.plan.read(seat.distance, points[rows], np.inf)) < 0.02
+        groups.setdefault(id(seat) if on_it else number, []).append(rows)
+    return sorted(map(np.concatenate, groups.values()), key=len, reverse=True)
+
+
 def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[str, str]:
     seats = [body.seat for body in workpieces if body.seat]
-    limit = np.radians(settings.seat_angle_deg)
+    limits = np.array([settings.seat_offset, *[np.radians(settings.seat_angle_deg)] * 2])
 
     def figures(seat: Seat) -> str:
         angles = f"yaw {np.degrees(seat.yaw):.1f} and tilt {np.degrees(seat.tilt):.1f} degrees"
         return f"offset {seat.offset * 1e3:.1f} mm, {angles}"
 
+    def shares(seat: Seat) -> tuple[Array, Array]:
+        """Its three measures and their 95 % margins, as shares of their limits."""
+        return abs(np.array([seat.offset, seat.yaw, seat.tilt])) / limits, 2 * np.array(
+            seat.spread
+        ) / limits
+
     for seat in seats:
-        if seat.offset > settings.seat_offset or max(abs(seat.yaw), seat.tilt) > limit:
+        measured, margin = shares(seat)
+        if ((measured > 1) & (measured - margin > 1 - LEEWAY)).any():
             return "misplaced", f"out of its seat: {figures(seat)}"
     if len(seats) < len(workpieces):
         return "unknown", f"the workpiece hides the cavity that it belongs in; {CALIBRATE}"
@@ -77,6 +95,12 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
         if seat.doubt:
             advice = "" if settings.die else f"; {CALIBRATE}"
             return "unknown", f"the workpiece may be seated, but {seat.doubt}{advice}"
+        measured, margin = shares(seat)
+        if (measured > 1).any() or (measured + margin > 1 + LEEWAY).any():
+            return (
+                "unknown",
+                f"too little of the workpiece is in sight to be sure of {figures(seat)}",
+            )
     return "seated", figures(seats[0])
 
 
@@ -85,15 +109,20 @@ def judge(
     labels: Array,
     confidence: Array,
     face: Face,
+    eye: Array | None,
     die: Die | None,
     settings: SegmenterSettings,
 ) -> Scene:
-    """`points` are evenly spread and in the face's frame; the bodies come out in the work frame."""
+    """`points` are evenly spread. They and the camera's place, `eye`, are in the face's frame.
+
+    The bodies come out in the work frame.
+    """
     pitch = pitch_of(points[abs(points[:, 2]) < 0.002])
     if reason := unfamiliar(points, face, die, pitch):
         return unknown(reason)
     pieces = objects(points, labels, Label.FORGING, 0.02 + 1.5 * pitch, pitch)
-    pieces = [rows for rows in pieces if not (die and die.is_fixture(points[rows]))]
+    if die:
+        pieces = by_seat(points, [rows for rows in pieces if not die.is_fixture(points[rows])], die)
     pieces = [rows for rows in pieces if len(rows) > 0.15 * len(pieces[0])]
     hollows = objects(points, labels, Label.CAVITY, 0.006 + 2 * pitch, pitch)
     if (pieces or hollows) and (sure := confidence[(pieces or hollows)[0]].mean()) < MIN_CONFIDENCE:
@@ -113,7 +142,7 @@ def judge(
     for rows in pieces:
         piece, sure = without_strays(points[rows], pitch), float(confidence[rows].mean())
         if die:
-            body = seated_body(piece, ground, die.impressions, pitch, sure)
+            body = seated_body(piece, ground, die.nearest(piece), pitch, sure, eye)
         else:
             body = replace(plain_body(piece, sure), seat=seat_by_sight(piece, in_sight, pitch))
         workpieces.append(body)
@@ -129,7 +158,7 @@ def judge(
                     f"only {seen:.0%} of the seat has points: glare may hide the workpiece"
                 )
     elif die:
-        reason = sight.hidden_when_calibrated(die, points, points[labels == Label.CAVITY], pitch)
+        reason = sight.hidden_when_calibrated(die, points, labels, pitch)
         state = "unknown" if reason else "empty"
     elif hollows:
         main = [each for each in in_sight if len(each) > 0.15 * len(in_sight[0])]

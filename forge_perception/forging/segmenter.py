@@ -15,6 +15,7 @@ from forge_perception.forging.architecture import CLASSES, Label
 from forge_perception.forging.bodies import Body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
 from forge_perception.forging.die import read_die
+from forge_perception.forging.face import Face
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.forging.runner import runner_for
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
@@ -50,6 +51,12 @@ def wrong_unit(points: Array) -> str:
     if size < 0.01:
         return f"the cloud is {size * 1e3:.1f} mm across: its unit is probably m, not mm"
     return ""
+
+
+def eye_of(sensor_pose: Array, face: Face) -> Array | None:
+    """The camera's place over the face, if the cloud's frame is one that looks down on it."""
+    looks_down = sensor_pose[2, 2] < -0.5 and sensor_pose[2, 3] > 0.3
+    return (sensor_pose[:3, 3] - face.pose[:3, 3]) @ face.pose[:3, :3] if looks_down else None
 
 
 class Segmenter:
@@ -132,7 +139,9 @@ class Segmenter:
             scene = unknown(f"no die face lies at the work frame's origin; {CALIBRATE}")
         else:
             sample = view.points[view.sample], inside[view.sample], confidence
-            scene = judge(*sample, view.face, self.die, self.settings)
+            scene = judge(
+                *sample, view.face, eye_of(sensor_pose, view.face), self.die, self.settings
+            )
         if scene.state == "unknown":
             scene = unknown(wrong_unit(cloud) or scene.reason)
         watch.lap("scene")

@@ -13,7 +13,8 @@ from torch import nn
 from forge_perception.errors import ModelError
 from forge_perception.storage import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE = ("1", "2")  # 1 has no `height_waves`, and means none
 
 
 class Network(nn.Module):
@@ -67,10 +68,10 @@ def load_model(network_type: type[NetworkType], path: str | Path | None) -> Mode
     if metadata.get("network") != network_type.kind:
         found = metadata.get("network", "an unknown network")
         raise ModelError(f"{path}: holds {found}, where {network_type.kind} is needed")
-    if metadata.get("format_version") != str(FORMAT_VERSION):
+    if metadata.get("format_version") not in READABLE:
         raise ModelError(
             f"{path}: has model format {metadata.get('format_version')}, and this release reads "
-            f"format {FORMAT_VERSION}"
+            f"up to format {FORMAT_VERSION}"
         )
     try:
         sizes = json.loads(metadata["architecture"])

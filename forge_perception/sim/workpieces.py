@@ -72,6 +72,8 @@ def shape(rng: Generator, part: Part, stage: str) -> tuple[Array, Array, float, 
         if rng.random() < 0.2:  # an underfilled one, which lies down in the impression
             body = rounded(distance + rng.uniform(0.001, 0.004), 0.004)
             upper, lower = body * upper * rng.uniform(0.1, 1), body * lower
+        if np.count_nonzero(body) < 0.15 * np.count_nonzero(part.lower):
+            return shape(rng, part, "trimmed")  # a ring and its billet have no shape in between
     if stage == "finished" or (stage == "preform" and rng.random() < 0.4):
         ripple = smooth_noise(rng, upper.shape, rng.uniform(0.015, 0.05) / part.cell)
         width = 0.004 * 6.5 ** rng.random() * progress * np.clip(1 + 0.2 * ripple, 0.2, 1.6)

@@ -26,6 +26,13 @@ def test_interpolation_is_scipys_whatever_the_order_of_arrival(seed):
     ).magnitude().max() < 1e-7
 
 
+def test_a_turn_is_scipys_rotation_vector():
+    for vector in [np.zeros(3), *np.random.default_rng(0).normal(size=(20, 3)) * 2]:
+        np.testing.assert_allclose(
+            turn(*vector), Rotation.from_rotvec(vector).as_matrix(), atol=1e-14
+        )
+
+
 def test_no_pose_is_invented_beyond_the_ends_in_a_gap_or_across_a_clock_jump():
     timeline = PoseTimeline()
     for stamp in (10, 20, 100):

@@ -152,6 +152,7 @@ def test_any_blob_on_a_die_gets_a_state_and_no_exception(calibrated):
             labels,
             np.ones(len(labels)),
             face,
+            None,
             calibrated.die if number % 2 else None,
             calibrated.settings,
         )

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def test_both_pipelines_run_frozen_torchscript(segmenter, inspector):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": "2"}, "format 2"),
+        ({"format_version": "3"}, "format 3"),
         ({"network": "chbs_net"}, "holds chbs_net"),
         ({"architecture": '{"point_width": 8}'}, "do not match"),
     ],
@@ -36,6 +37,17 @@ def test_another_kind_of_model_is_refused(tmp_path, change, cause):
         save_file(load_file(shipped("pbnet")), tmp_path / "m", file.metadata() | change)
     with pytest.raises(ModelError, match=cause):
         Segmenter(model=tmp_path / "m")
+
+
+def test_a_model_of_format_1_gives_the_scores_that_its_release_gave():
+    network = load_model(
+        PBNet, Path(__file__).parents[1] / "stored/pbnet_format_1.safetensors"
+    ).network
+    points = torch.tensor([[0.1, -0.2, 0.003], [0.11, -0.2, -0.05]])
+    scores = network(points, torch.zeros(2, dtype=torch.long))[0].detach()
+    np.testing.assert_allclose(
+        scores, [[0.04522, -0.05301, 0.01667], [0.05245, -0.05688, 0.04351]], atol=2e-5
+    )
 
 
 def test_a_missing_cut_or_pickled_file_is_refused(tmp_path):

@@ -6,8 +6,9 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.sim.forge import CONDITIONS, random_station
 from forge_perception.sim.gocator import Gocator
 from forge_perception.sim.mech_eye import MechEye
-from forge_perception.sim.meshes import Mesh, box, join
+from forge_perception.sim.meshes import Mesh, box, join, z_buffer
 from forge_perception.sim.parts import FAMILIES, part_from_mesh
+from forge_perception.sim.workpieces import place_workpiece
 
 STEP = join([box(0, 0, 0.3, 0.3, -0.01, 0), box(0, 0, 0.1, 0.1, 0, 0.05)])
 
@@ -43,6 +44,21 @@ def test_a_part_from_a_mesh_keeps_its_volume_whichever_way_it_stands():
     part = part_from_mesh(Mesh(bar.vertices @ turn(0.3, 0.5, 0.1), bar.faces))
     assert (part.upper + part.lower).sum() * part.cell**2 == pytest.approx(bar.volume, rel=0.02)
     assert part.lower.max() == pytest.approx(0.02, abs=0.001)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_workpiece_beside_the_seat_rests_on_something_and_sinks_into_nothing(seed):
+    rng = np.random.default_rng(seed)
+    die = random_station(rng, FAMILIES["ring"](rng, 0.15)).die
+    piece = place_workpiece(rng, die, "beside", "preform").mesh
+    body = piece.vertices[np.unique(piece.faces)]  # its top, then its underside
+    under = join([die.mesh, die.surroundings])
+    heights = z_buffer(
+        under.vertices[:, [1, 0, 2]] * [1e3, 1e3, 1] + [500, 500, 0], under.faces, 1000, 1000
+    )[0]
+    clearance = body[:, 2] - heights[tuple(np.rint(body[:, :2].T * 1e3 + 500).astype(int))]
+    assert np.percentile(clearance[: len(body) // 2], 3) > -0.002
+    assert clearance.min() < 0.004
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,0 +1,63 @@
+"""What says where a workpiece is: its own points, and the places around them where it is not."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from forge_perception.arrays import Array
+from forge_perception.forging.outline import oriented_box
+from forge_perception.forging.plan import Plan
+
+MAX_POINTS = 600  # of each kind
+REACH = 0.014  # m from the workpiece within which the die's points count
+BLANK_WEIGHT = 0.1  # of a place without points: mostly a shadow, but perhaps glare on the workpiece
+
+
+@dataclass(frozen=True)
+class Silhouette:
+    """In millimetres. Rows up to `own` are the workpiece's, then up to `real` the die's."""
+
+    points: Array  # (N, 4) x y z, and the area it stands for as a share of the workpiece's
+    own: int
+    real: int
+    pitch: float
+    area: float
+
+    @cached_property
+    def centroid(self) -> Array:
+        return np.asarray(self.points[: self.own, :2].mean(0))
+
+    @cached_property
+    def box(self) -> tuple[Array, float, Array]:
+        return oriented_box(self.points[: self.own, :2])
+
+    def thinned(self, count: int) -> "Silhouette":
+        """With at most about `count` of the workpiece's points."""
+        if self.own <= count:
+            return self
+        # Steps of the golden ratio do not fall in with the rows of a scan, as a stride would.
+        kept = np.arange(len(self.points)) * 0.6180339887 % 1 < count / self.own
+        points = self.points[kept] * [1, 1, 1, self.own / kept[: self.own].sum()]
+        own, real = int(kept[: self.own].sum()), int(kept[: self.real].sum())
+        return replace(self, points=points, own=own, real=real)
+
+
+def silhouette(piece: Array, ground: Array, pitch: float) -> Silhouette:
+    """`ground` are points of the die and of what is below it, `pitch` apart."""
+    plan = Plan.around(piece, pitch / 2, REACH + pitch)
+    to_piece = plan.clearance(piece)
+    # A slanted camera sees under an overhang, and what it sees there is no sign of an edge.
+    covered = ndimage.binary_erosion(to_piece <= 1.5 * plan.cell, np.ones((3, 3)))
+    beside = (to_piece < REACH + pitch / 2) & ~covered
+    around = ground[plan.read(beside, ground, False)]
+    blank = plan.places(beside & (plan.clearance(around) > 0.9 * pitch) & (to_piece > 0.6 * pitch))
+    area = len(piece) * pitch**2
+    own, real = len(piece), len(piece) + len(around)
+    points = np.zeros((real + len(blank), 4))
+    points[:own, :3], points[own:real, :2], points[real:, :2] = piece, around[:, :2], blank
+    points *= 1e3
+    points[:real, 3] = 1 / own
+    points[real:, 3] = BLANK_WEIGHT * plan.cell**2 / area
+    return Silhouette(points, own, real, pitch * 1e3, area * 1e6).thinned(MAX_POINTS)

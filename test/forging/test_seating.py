@@ -1,0 +1,129 @@
+"""The geometry that follows the network, on scenes from formulas with their true labels."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from forge_perception.cloud.transforms import rigid
+from forge_perception.forging.die import Die, read_die
+from forge_perception.forging.face import Face
+from forge_perception.forging.outline import ROUND
+from forge_perception.forging.scene import judge
+from forge_perception.forging.settings import SegmenterSettings
+
+ABOVE = np.array([0, 0, 2.0])
+
+
+def key(x, y):
+    """A bar with a round head."""
+    bar = (abs(x) < 0.09) * 0.008 * np.sqrt(np.maximum(1 - (y / 0.014) ** 2, 0))
+    return np.maximum(bar, 0.015 * np.sqrt(np.maximum(1 - ((x + 0.07) ** 2 + y**2) / 0.03**2, 0)))
+
+
+def stepped_oval(x, y):
+    """Its outline is the same turned round, and its floor is not."""
+    return (np.hypot(x / 0.08, y / 0.03) < 1) * np.where(x > 0, 0.014, 0.006)
+
+
+def bar(x, y):
+    return (abs(x) < 0.07) * np.sqrt(np.maximum(0.013**2 - y**2, 0))
+
+
+def scene(depth, top=None, pose=(0, 0, 0), slope=(0, 0), pitch=0.003, seed=0):
+    """A die of that depth, under a workpiece of that top at x, y and yaw."""
+    rng = np.random.default_rng(seed)
+    x, y = np.mgrid[-0.18:0.18:pitch, -0.16:0.16:pitch].reshape(2, -1)
+    x, y = np.array([x, y]) + rng.uniform(-0.3, 0.3, (2, len(x))) * pitch
+    z = -depth(x, y)
+    labels = np.where(z < -0.001, 2, 0)
+    if top:
+        own = (x - pose[0] + 1j * (y - pose[1])) * np.exp(-1j * pose[2])
+        height = top(own.real, own.imag)
+        lean = slope[0] * own.real + slope[1] * own.imag
+        z, labels[height > 0] = np.where(height > 0, height + lean + 0.15 * np.hypot(*slope), z), 1
+    return np.column_stack([x, y, z + rng.normal(0, 2e-4, len(z))]).astype("f4"), labels
+
+
+def die_of(depth):
+    return Die.of(*scene(depth, pitch=0.001))
+
+
+def judged(die, points, labels):
+    face, settings = Face(rigid(), 2e-4), SegmenterSettings(die="given")
+    return judge(points, labels, np.ones(len(labels)), face, ABOVE, die, settings)
+
+
+@pytest.fixture(scope="module")
+def keyed():
+    return die_of(key)
+
+
+@pytest.mark.parametrize("top", [key, bar])
+@pytest.mark.parametrize("seed", range(8))
+def test_any_pose_of_a_forging_or_a_billet_is_measured(keyed, top, seed):
+    rng = np.random.default_rng(seed)
+    shift, yaw, slope = rng.uniform(-0.04, 0.04, 2), rng.uniform(-3, 3), rng.uniform(-0.15, 0.15)
+    (body,) = judged(keyed, *scene(key, top, (*shift, yaw), (slope, 0), seed=seed)).workpieces
+    heading = np.array([np.cos(yaw), np.sin(yaw)])
+    middle = shift - 0.005 * heading * (top is key)  # the key runs from -100 to 90 mm
+    np.testing.assert_allclose(body.pose[:2, 3], middle, atol=0.0015)
+    along = body.pose[:2, 0] @ heading / np.linalg.norm(body.pose[:2, 0])
+    assert (along if top is key else abs(along)) > np.cos(np.radians(1))
+    assert body.seat.tilt == pytest.approx(abs(np.arctan(slope)), abs=np.radians(0.7))
+
+
+def test_a_preform_that_has_not_filled_the_head_is_seated_until_it_is_moved(keyed):
+    def preform(x, y):
+        return np.maximum(key(x, y) * (abs(y) < 0.022) * (x > -0.092), 0.8 * bar(x + 0.005, y))
+
+    assert judged(keyed, *scene(key, preform)).state == "seated"
+    assert judged(keyed, *scene(key, preform, (0.011, 0, 0))).state == "misplaced"
+
+
+def test_a_part_whose_outline_alone_is_symmetric_is_not_seated_when_reversed():
+    die = die_of(stepped_oval)
+    states = [
+        judged(die, *scene(stepped_oval, stepped_oval, (0, 0, yaw))).state for yaw in (0, np.pi)
+    ]
+    assert states == ["seated", "misplaced"]
+
+
+@pytest.mark.parametrize("lobes", [ROUND, 2, 3, 5, 6])
+def test_an_impressions_symmetry_despite_stray_labels_in_it(lobes):
+    def flower(x, y):
+        return 0.01 * (np.hypot(x, y) < 0.06 + 0.015 * np.cos(lobes * np.arctan2(y, x)))
+
+    points, labels = scene(flower, pitch=0.001)
+    strays = np.hypot(points[:, 0] - 0.02, points[:, 1]) < 0.003
+    points[strays, 2], labels[strays] = 0, 0
+    assert Die.of(points, labels).impressions[0].symmetry == lobes
+
+
+def test_a_die_file_of_format_1_opens_whole_and_its_floor_counts_for_its_symmetry():
+    die = read_die(Path(__file__).parents[1] / "stored/stepped_oval_format_1.npz")
+    (oval,) = die.impressions
+    np.testing.assert_allclose([*oval.box[2], oval.depth.max()], [0.1, 0.04, 0.012], rtol=0.11)
+    assert (oval.symmetry, die.sight.any()) == (1, True)
+
+
+@pytest.mark.parametrize("shift", [0.0, 0.012])
+def test_a_billet_with_one_end_lost_in_glare_is_neither_seated_nor_misplaced(keyed, shift):
+    points, labels = scene(key, bar, (shift - 0.005, 0, 0))
+    kept = (points[:, 0] < 0.052) | (points[:, 0] > 0.095) | (abs(points[:, 1]) > 0.02)
+    result = judged(keyed, points[kept], labels[kept])
+    assert (result.state, "too little" in result.reason) == ("unknown", True)
+
+
+def test_a_billet_that_glare_cuts_in_two_is_one_seated_workpiece(keyed):
+    points, labels = scene(key, bar, (-0.005, 0, 0))
+    kept = (labels != 1) | (abs(points[:, 0]) > 0.02)
+    result = judged(keyed, points[kept], labels[kept])
+    assert (result.state, len(result.workpieces)) == ("seated", 1)
+
+
+def test_what_lies_in_the_cavity_keeps_it_from_being_empty_whatever_its_label(keyed):
+    points, labels = scene(key)
+    assert judged(keyed, points, labels).state == "empty"
+    points[np.hypot(points[:, 0] + 0.07, points[:, 1]) < 0.015, 2] = -0.005
+    assert "lies in the cavity" in judged(keyed, points, labels).reason

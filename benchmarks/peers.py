@@ -25,12 +25,15 @@ class Exportable(nn.Module):
         network, grid = self.network, self.network.grid
         cells = network.cells(points)
         features = network.point_mlp(points, cells)
-        narrow = network.narrow(features)
-        index = (cells[:, :1].long() * grid + cells[:, 1:].long()).expand_as(narrow)
-        pooled = torch.full((grid * grid, narrow.size(1)), -1e9).scatter_reduce(
-            0, index, narrow, "amax"
-        )
-        maps = network.bev(torch.where(pooled > -1e9, pooled, 0.0).T.reshape(1, -1, grid, grid))
+        index = cells[:, :1].long() * grid + cells[:, 1:].long()
+
+        def pooled(values: Tensor) -> Tensor:
+            empty = torch.full((grid * grid, values.size(1)), -1e9)
+            most = empty.scatter_reduce(0, index.expand_as(values), values, "amax")
+            return torch.where(most > -1e9, most, 0.0).T.reshape(1, -1, grid, grid)
+
+        assert network.relief
+        maps = network.bev(pooled(network.narrow(features)) + network.relief(pooled(points[:, 2:])))
         places = ((2 * cells + 1) / grid - 1).flip(1)[None, None]
         read = nn.functional.grid_sample(maps, places, align_corners=False)[0, :, 0].T
         return network.head(network.wffm(features, network.widen(read)))

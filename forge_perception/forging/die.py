@@ -164,13 +164,18 @@ class Die:
         middle = points[:, :2].mean(0)
         return min(self.impressions, key=lambda each: float(np.hypot(*each.centroid - middle)))
 
+    def is_over_impression(self, points: Array) -> Array:
+        return np.asarray(
+            sum(each.plan.read(each.depth, points, 0) for each in self.impressions) > 0
+        )
+
     def is_new(self, points: Array) -> Array:
         """Which points stand above the empty die and its fixtures."""
         return np.asarray(points[:, 2] > self.plan.read(self.heights, points, np.inf) + NEW_HEIGHT)
 
     def is_fixture(self, points: Array) -> bool:
         """Whether a body off the impressions was there when the die was empty."""
-        over = any((each.plan.read(each.depth, points, 0) > 0).any() for each in self.impressions)
+        over = self.is_over_impression(points).any()
         known = np.isfinite(self.plan.read(self.heights, points, np.inf))
         return bool(not over and self.is_new(points).sum() < 0.2 * known.sum())
 

@@ -36,7 +36,10 @@ class PointMLP(nn.Module):
             # Those flatten far from the face, where only the waves still show a fallen part.
             heights = points[:, 2].contiguous()
             phases = heights * self.rates
-            columns = [2 * functional.softsign(heights * self.gains), 2 * cells.frac().T - 1]
+            columns = [
+                2 * functional.softsign(heights * self.gains),
+                2 * (cells - cells.floor()).T - 1,
+            ]
             points = torch.cat(columns + [phases.sin(), phases.cos()]).T  # noqa: RUF005
         features: Tensor = self.layers(points)
         return features
@@ -57,6 +60,31 @@ class P2B(nn.Module):
             0, index[:, None].expand_as(features), features, "amax", include_self=False
         )
         return pooled.view(frames, self.grid, self.grid, -1).permute(0, 3, 1, 2)
+
+
+class Relief(nn.Module):
+    """Ours: each cell's top (B, 1, G, G) against the tops around it, as maps (B, C, G, G).
+
+    A workpiece then looks the same on the floor as on the die, which its heights alone do not.
+    """
+
+    def __init__(self, windows: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.windows = list(windows)
+        self.mix = nn.Linear(len(windows), width, bias=False)
+
+    def forward(self, tops: Tensor) -> Tensor:
+        filled = (tops[:, 0] != 0).to(tops.dtype)
+        both = torch.stack([tops[:, 0], filled])
+        cells = torch.arange(tops.size(2), device=tops.device)
+        reliefs: list[Tensor] = []
+        for window in self.windows:
+            band = ((cells[:, None] - cells).abs() <= window // 2).to(tops.dtype)
+            sums = band @ both @ band
+            above = both[0] - filled * sums[0] / sums[1].clamp(min=1)
+            reliefs.append(functional.softsign(above / (0.0006 * window)))
+        maps: Tensor = self.mix(torch.stack(reliefs, 3))
+        return maps.permute(0, 3, 1, 2)
 
 
 class B2P(nn.Module):
@@ -211,6 +239,7 @@ class PBNet(Network):
         self.point_mlp = PointMLP(sizes)
         self.narrow = resize(width, sizes.widths[0])
         self.p2b = P2B(sizes.grid)
+        self.relief = Relief(sizes.relief, sizes.widths[0]) if sizes.relief else None
         self.bev = BEVBranch(sizes)
         self.b2p = B2P()
         self.widen = resize(sizes.widths[-1], width)
@@ -231,7 +260,10 @@ class PBNet(Network):
         """The scores, and the BEV maps for `classify`. `frame` (N,) is each point's frame."""
         cells = self.cells(points)
         features = self.point_mlp(points, cells)
-        maps = self.bev(self.p2b(self.narrow(features), cells, frame, frames))
+        maps = self.p2b(self.narrow(features), cells, frame, frames)
+        if self.relief is not None:
+            maps = maps + self.relief(self.p2b(points[:, 2:], cells, frame, frames))
+        maps = self.bev(maps)
         return self.fuse(features, maps, cells, frame), maps
 
     @scripted

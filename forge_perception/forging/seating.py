@@ -59,7 +59,12 @@ def seated_body(
     doubt = "it fits almost as well turned another way" if fit.rivalled else ""
     if fit.misfit > MAX_MISFIT:
         doubt = "its outline is neither the impression's nor a billet's"
-    spread = fit.spread[0], fit.spread[1] * (impression.symmetry != ROUND), fit.spread[2]
+    # However poor the fit, the workpiece is where its points are.
+    spread = (
+        min(fit.spread[0], length / 4),
+        fit.spread[1] * (impression.symmetry != ROUND),
+        fit.spread[2],
+    )
     seat = Seat(float(np.linalg.norm(fit.centre - seat_centre)), yaw, fit.tilt, spread, doubt)
     confidence *= max(1 - fit.misfit, 0)
     if fit.misfit > MAX_MISFIT:  # then the fit's centre and axes belong to another shape

@@ -14,8 +14,9 @@ from forge_perception.cloud.transforms import from_pose, rigid
 from forge_perception.forging.architecture import CLASSES, Label
 from forge_perception.forging.bodies import Body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
-from forge_perception.forging.die import read_die
+from forge_perception.forging.die import Die, read_die
 from forge_perception.forging.face import Face
+from forge_perception.forging.fallen import restaged
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.forging.runner import runner_for
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
@@ -109,6 +110,19 @@ class Segmenter:
         labels[view.sample] = sampled
         return labels, confidence
 
+    def look_again(self, view: View, die: Die, labels: Array, confidence: Array) -> None:
+        """Relabels a new object beside the die, if PBNet takes it for a workpiece on the die."""
+        if not (staged := restaged(view, labels, die)):
+            return
+        rows, scene = staged
+        again = look(as_points(scene), rigid(), self.extent)
+        given, sure = self.label(again)
+        moved = again.index - (len(scene) - len(rows))
+        forging = (moved >= 0) & (given == Label.FORGING)
+        if np.count_nonzero(forging) > len(rows) / 2 and forging[again.sample].any():
+            labels[rows[moved[forging]]] = Label.FORGING
+            confidence[np.isin(view.sample, rows)] = sure[forging[again.sample]].mean()
+
     def segment(self, points: ArrayLike, sensor_pose: Array | None = None) -> Segmentation:
         """`points` (N, 3) are in metres, in the work frame or in that of the sensor.
 
@@ -124,6 +138,8 @@ class Segmenter:
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         watch.lap("prepare")
         inside, confidence = self.label(view) if len(view.points) else (labels[:0], labels[:0])
+        if self.die and view.face and self.classes == CLASSES:
+            self.look_again(view, self.die, inside, confidence)
         labels[view.index] = inside
         watch.lap("network")
         if self.classes != CLASSES:

@@ -14,7 +14,7 @@ from forge_perception.errors import ModelError
 from forge_perception.storage import replacing
 
 FORMAT_VERSION = 2
-READABLE = ("1", "2")  # 1 has no `height_waves`, and means none
+READABLE = ("1", "2")  # 1 has no `height_waves` or `relief`, and means none
 
 
 class Network(nn.Module):

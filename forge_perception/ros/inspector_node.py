@@ -19,7 +19,7 @@ from forge_perception.holes.inspector import HoleInspector, Inspection, nominals
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
 from forge_perception.report.page import file_stem, write_inspection
 from forge_perception.report.records import hole_table, inspection_record, scan_source
-from forge_perception.ros import messages
+from forge_perception.ros import heap, messages
 from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
 from forge_perception.ros.intake import Intake
 from forge_perception.ros.markers import Drawing, hole_markers
@@ -120,6 +120,8 @@ class HoleInspectorNode(PerceptionNode):
                 self.waiting_points += len(scan.points)
                 part = self.parts.pop(scan.ticket, self.part())
                 self.worker.submit(partial(self.process, scan, *part))
+                if scan.profiles:  # the arm is now between scans, so the time is free
+                    self.worker.submit(heap.release)
 
     def settle(self, ticket: int, points: int, answer: Answer) -> None:
         self.waiting_points -= points

@@ -44,7 +44,7 @@ def training_frame(rng: Generator, station: Station) -> Example:
     count = rng.choice([10_000, sparse, 55_000, 100_000], p=[0.4, 0.28, 0.16, 0.16])
     view = WIDE_VIEW if count == 100_000 else station.camera.view
     station = replace(station, camera=replace(station.camera, points=count, view=view))
-    frame = station.frame(rng, "beside" if rng.random() < 0.15 else None, spare=rng.random() < 0.06)
+    frame = station.frame(rng, "beside" if rng.random() < 0.1 else None, spare=rng.random() < 0.06)
     points = frame.points
     keep = (frame.labels != Label.INVALID) & (abs(points[:, 0]) < 1) & (abs(points[:, 1]) < 1)
     if count > 15_000 and rng.random() < 0.2:

@@ -40,6 +40,17 @@ def test_p2b_is_each_cells_maximum():
         )
 
 
+def test_relief_is_a_cells_height_over_its_neighbours_wherever_they_all_lie():
+    relief, tops = pbnet.Relief((3,), 1), torch.zeros(1, 1, 8, 8)
+    torch.nn.init.ones_(relief.mix.weight)
+    tops[0, 0, 2:5, 2:4] = torch.tensor([[1, 1], [1, 7], [1, 1]]) * 1e-3
+    above = 0.007 - 0.012 / 6  # the empty cells beside it do not count
+    for floor in (0, -0.2):
+        maps = relief(tops + floor * (tops != 0))[0, 0]
+        assert maps[3, 3].item() == pytest.approx(above / (above + 0.0018), abs=1e-4)
+        assert not maps[tops[0, 0] == 0].any()
+
+
 def test_grid_positions_span_the_workspace():
     cells = pbnet.PBNet(PRESETS["fast"]).cells(torch.tensor([[-0.4, 0.0, 0.1], [0.2, -0.1, 0.0]]))
     torch.testing.assert_close(cells, torch.tensor([[0.0, 64], [96, 48]]))

@@ -10,8 +10,9 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import CLASSES
 from forge_perception.forging.calibration import calibrate_die
-from forge_perception.forging.die import read_die
+from forge_perception.forging.die import Die, read_die
 from forge_perception.forging.face import find_face
+from forge_perception.forging.fallen import restaged
 from forge_perception.forging.scene import judge
 from forge_perception.forging.view import look
 from forge_perception.settings import read_params
@@ -130,6 +131,26 @@ def test_states_with_a_calibrated_die_and_with_the_workpiece_lost_in_glare(
             )
         assert calibrated.segment(erased(rng, frame)).state != "empty"
         assert calibrated.segment(frame.cloud.reshape(-1, 3)[frame.labels != 1]).state == "unknown"
+
+
+@pytest.mark.parametrize("count", [12_000, 200_000])
+def test_a_billet_on_the_floor_is_misplaced_and_bars_that_hang_there_get_no_second_look(count):
+    segmenter = Segmenter()
+    segmenter.die = Die.of(*shapes.die(None, 250_000))
+    points = shapes.die(None, count)[0]
+    x, y = points[:, 0], points[:, 1] - 0.18
+    fallen, hanging = points.copy(), points.copy()
+    billet = (abs(x) < 0.07) & (abs(y) < 0.015)
+    fallen[billet, 2] += 0.015 + np.sqrt(0.015**2 - y[billet] ** 2)
+    result = segmenter.segment(fallen)
+    assert result.state == "misplaced", result.reason
+    np.testing.assert_allclose(result.workpieces[0].pose[:2, 3], [0, 0.18], atol=0.004)
+    assert np.mean(result.labels[billet] == 1) > 0.75
+    assert np.mean(result.labels[~billet] == 1) < 0.001
+    bars = (x > -0.1) & (abs(abs(y) - 0.012) < 0.005)
+    hanging[bars, 2] = 0.03 + 0.2 * x[bars]
+    view = look(as_points(hanging), rigid(), segmenter.extent)
+    assert restaged(view, np.zeros(len(view.points)), segmenter.die) is None
 
 
 def test_any_blob_on_a_die_gets_a_state_and_no_exception(calibrated):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about, rigid, turn
@@ -43,20 +44,18 @@ def boxed(centre: Array, yaw: float, slope: Array, points: Array) -> tuple[Array
     return rigid(rotation, origin), np.ptp(rotation.T @ points.T, axis=1)
 
 
-def robust_slope(points: Array, *covariates: Array) -> Array:
-    """Of height along x and y, beside whatever else explains height, ignoring outliers."""
-    design = np.array(
-        [*(points[:, :2] - points[:, :2].mean(0)).T, np.ones(len(points)), *covariates]
-    )
-    weights = np.ones(len(points))
+@njit(cache=True, nogil=True)
+def robust_slope(points: Array) -> Array:
+    """Of height along x and y, ignoring outliers."""
+    design, heights = np.ones((3, len(points))), points[:, 2].astype(np.float64)
+    design[0], design[1] = points[:, 0] - points[:, 0].mean(), points[:, 1] - points[:, 1].mean()
+    weights, fit = np.ones(len(points)), np.zeros(3)
     for _ in range(5):
         weighted = design * weights
-        fit = np.linalg.solve(
-            weighted @ design.T + 1e-10 * np.eye(len(design)), weighted @ points[:, 2]
-        )
-        misses = abs(points[:, 2] - fit @ design)
+        fit = np.linalg.solve(weighted @ design.T + 1e-10 * np.eye(3), weighted @ heights)
+        misses = np.abs(heights - fit @ design)
         weights = 1 / (1 + (misses / (2 * np.median(misses) + 1e-4)) ** 2)
-    return np.asarray(fit[:2])
+    return fit[:2]
 
 
 def plain_body(points: Array, confidence: float, level: bool = False) -> Body:

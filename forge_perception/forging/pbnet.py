@@ -183,7 +183,10 @@ class WFFM(nn.Module):
         self.weight = nn.Linear(2 * width, width)
 
     def forward(self, point: Tensor, bev: Tensor) -> Tensor:
-        return torch.lerp(point, bev, self.weight(torch.cat([point, bev], 1)).sigmoid())
+        # The layer over the two joined, without the cost of joining them.
+        weights = self.weight.weight.chunk(2, 1)
+        gate = functional.linear(point, weights[0], self.weight.bias).addmm_(bev, weights[1].T)
+        return torch.lerp(point, bev, gate.sigmoid_())
 
 
 class BEVBranch(nn.Module):

@@ -3,9 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from scipy import ndimage
 
 from forge_perception.arrays import Array
+
+
+@njit(cache=True, nogil=True)
+def cells_of(
+    places: Array, x: float, y: float, cell: float, rows: int, columns: int
+) -> tuple[Array, Array]:
+    cells, on, count = np.empty((2, len(places)), np.int64), np.zeros(len(places), np.bool_), 0
+    for i in range(len(places)):
+        row, column = np.rint((places[i, 0] - x) / cell), np.rint((places[i, 1] - y) / cell)
+        if 0 <= row < rows and 0 <= column < columns:
+            cells[0, count], cells[1, count], on[i] = row, column, True
+            count += 1
+    return cells[:, :count], on
 
 
 @dataclass(frozen=True)
@@ -23,9 +37,10 @@ class Plan:
 
     def locate(self, points: Array) -> tuple[tuple[Array, Array], Array]:
         """The cells of the points that lie on the plan, and which those points are."""
-        rows, columns = (np.rint((points[:, k] - self.origin[k]) / self.cell) for k in (0, 1))
-        on = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
-        return (rows[on].astype(int), columns[on].astype(int)), on
+        cells, on = cells_of(
+            np.asarray(points[:, :2], float, "C"), *self.origin, self.cell, *self.shape
+        )
+        return (cells[0], cells[1]), on
 
     def cover(self, points: Array) -> Array:
         covered = np.zeros(self.shape, bool)

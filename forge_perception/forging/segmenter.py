@@ -12,15 +12,17 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import from_pose, rigid
 from forge_perception.forging.architecture import CLASSES, Label
-from forge_perception.forging.bodies import Body
+from forge_perception.forging.bodies import Body, plain_body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
 from forge_perception.forging.die import Die, read_die
 from forge_perception.forging.face import Face
 from forge_perception.forging.fallen import restaged
 from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.registration import fit_billet
 from forge_perception.forging.runner import runner_for
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
 from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.silhouette import silhouette
 from forge_perception.forging.view import View, look
 from forge_perception.models.file import load_model
 from forge_perception.models.script import choose_device, freeze, inference
@@ -81,10 +83,12 @@ class Segmenter:
         """Loads or compiles every loop and kernel now, so that the first frame is not slow."""
         x, y = np.mgrid[-0.2:0.2:150j, -0.2:0.2:150j].reshape(2, -1)
         ridge = 0.02 * np.sqrt(np.maximum(1 - (x / 0.09) ** 2 - (y / 0.03) ** 2, 0))
-        for sign, stride in ((1, 1), (-1, 2), (1, 2)):
-            self.segment(
-                np.column_stack([x, y, sign * ridge])[::stride].astype(np.float32), rigid()
-            )
+        bump = np.column_stack([x, y, ridge]).astype(np.float32)
+        for points in (bump, bump[::2] * np.float32([1, 1, -1]), bump[::2]):
+            self.segment(points, rigid())
+        piece = bump[ridge > 0]  # for the fits that only some frames reach
+        plain_body(piece, 1.0)
+        fit_billet(silhouette(piece, piece[:0], 0.003))
 
     def label(self, view: View, exhaustive: bool = False) -> tuple[Array, Array]:
         """The labels of the view's points, and PBNet's confidence in those of its sample.

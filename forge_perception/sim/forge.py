@@ -27,6 +27,7 @@ class Conditions:
     flying: tuple[float, float] = (-0.3, 0.8)
     baseline: tuple[float, float] = (-0.1, 0.3)  # m
     tongs: float = 0.3  # share of frames
+    fallen: float = 0.0  # further workpieces off the die in a training frame, on average
     die_margin: tuple[float, float] = (0.03, 0.24)  # m that a block is larger than it must be
 
 
@@ -77,13 +78,13 @@ class Station:
         rng: Generator,
         placement: str | None = None,
         stage: str | None = None,
-        spare: bool = False,
+        spares: tuple[str, ...] = (),
     ) -> Frame:
-        """With `spare`, a second workpiece lies beside the seat. Only the labels tell of it."""
+        """`spares` are the placements of further workpieces. Only the labels tell of those."""
         die, placement = self.die, placement or draw(rng, PLACEMENTS)
         piece = None if placement == "absent" else place_workpiece(rng, die, placement, stage)
         pieces = [piece.mesh] if piece else []
-        pieces += [place_workpiece(rng, die, "beside", None).mesh] if spare else []
+        pieces += [place_workpiece(rng, die, spare, None).mesh for spare in spares]
         meshes = [die.mesh, *pieces, die.surroundings]
         if rng.random() < self.tongs:
             end = rng.choice([-1, 1])

@@ -23,6 +23,7 @@ PLACEMENTS = {
     "beside": 0.1,
     "absent": 0.15,
 }
+LOWEST, ASIDE = -0.27, {"beside": 0.05, "fallen": -0.01}  # m, how low and how high each may lie
 TRIES = 30  # to find a place beside the seat where a workpiece can lie
 
 
@@ -97,12 +98,20 @@ def displacement(rng: Generator, die: Die, placement: str) -> tuple[Array, float
     elif placement == "beside":
         shift = min(rng.uniform(0.5, 1.0) * die.size.min() + 0.02, 0.28)
         yaw = rng.uniform(0, np.pi)
+    elif placement == "fallen":
+        shift, yaw = rng.uniform(min(die.size.min() / 2, 0.3), 0.4), rng.uniform(0, np.pi)
     return shift * np.array([np.cos(heading), np.sin(heading)]), yaw * rng.choice([-1, 1]), tilt
 
 
-def can_rest(ground: Array) -> bool:
+def can_rest(ground: Array, highest: float) -> bool:
     """Whether a body would stay over those heights, and inside the workspace."""
-    return bool(-0.27 < ground.max() < 0.05 and np.mean(ground > ground.max() - 0.008) > 0.35)
+    return bool(LOWEST < ground.max() < highest and np.mean(ground > ground.max() - 0.008) > 0.35)
+
+
+def has_floor(die: Die) -> bool:
+    """Whether a fallen workpiece could lie around the die, inside the workspace."""
+    ground = die.ground_under(np.mgrid[-0.35:0.35:30j, -0.35:0.35:30j].reshape(2, -1).T)
+    return bool(np.mean((ground > LOWEST) & (ground < ASIDE["fallen"])) > 0.25)
 
 
 def place_workpiece(rng: Generator, die: Die, placement: str, stage: str | None) -> Workpiece:
@@ -127,8 +136,8 @@ def place_workpiece(rng: Generator, die: Die, placement: str, stage: str | None)
         lean = turn(*(rng.choice([-1, 1]) * tilt * np.array([np.cos(axis), np.sin(axis)])))
         pose = seats[rng.integers(len(seats))] @ rigid(turn(z=yaw) @ lean, [*shift, 0])
         placed = apply(pose, underside)
-        ground = (die.ground_under if placement == "beside" else die.block_under)(placed)
-        if placement != "beside" or can_rest(ground):
+        ground = (die.ground_under if placement in ASIDE else die.block_under)(placed)
+        if placement not in ASIDE or can_rest(ground, ASIDE[placement]):
             break
     yaw = abs(wrap(yaw, symmetry))
     offset = min(float(np.linalg.norm((pose - seat)[:2, 3])) for seat in seats)

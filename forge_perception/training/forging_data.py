@@ -16,6 +16,7 @@ from forge_perception.forging.architecture import Label, PBNetArchitecture
 from forge_perception.forging.view import look
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
 from forge_perception.sim.parts import TRAINING_FAMILIES, Part
+from forge_perception.sim.workpieces import has_floor
 from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
 
@@ -39,12 +40,16 @@ def training_station(rng: Generator, conditions: Conditions, part: Part | None) 
     return random_station(rng, part, conditions=conditions)
 
 
-def training_frame(rng: Generator, station: Station) -> Example:
+def training_frame(rng: Generator, station: Station, fallen: float) -> Example:
     sparse = int(4000 * 5 ** rng.random())
     count = rng.choice([10_000, sparse, 55_000, 100_000], p=[0.4, 0.28, 0.16, 0.16])
     view = WIDE_VIEW if count == 100_000 else station.camera.view
     station = replace(station, camera=replace(station.camera, points=count, view=view))
-    frame = station.frame(rng, "beside" if rng.random() < 0.1 else None, spare=rng.random() < 0.06)
+    placement = "beside" if rng.random() < 0.1 else None
+    spares = ("beside",) * (rng.random() < 0.06)
+    if fallen and has_floor(station.die):
+        spares += ("fallen",) * rng.poisson(fallen)
+    frame = station.frame(rng, placement, spares=spares)
     points = frame.points
     keep = (frame.labels != Label.INVALID) & (abs(points[:, 0]) < 1) & (abs(points[:, 1]) < 1)
     if count > 15_000 and rng.random() < 0.2:
@@ -66,7 +71,7 @@ def simulated(seed: int, batch: int, conditions: Conditions, part: Part | None =
     def frames(number: int) -> list[Example]:
         rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 0, number])
         station = training_station(rng, conditions, part)
-        return [training_frame(rng, station) for _ in range(FRAMES)]
+        return [training_frame(rng, station, conditions.fallen) for _ in range(FRAMES)]
 
     def example(rng: Generator, step: int) -> Example:
         first = step * batch // (FRAMES * REUSE)

@@ -99,6 +99,7 @@ def begin(
         for key, value in (asdict(source) | asdict(data)).items()
         if value and key not in ("points", "effects", "pitch", "families")
     }
+    origin |= {"fallen": settings.fallen} if settings.fallen else {}
     origin |= {"batch": settings.batch or batch, "started_from": base.sha256 if base else "scratch"}
     steps = settings.steps or (FINE_TUNING_STEPS if base else STEPS)
     return network, Run(
@@ -143,7 +144,10 @@ def train_forging(
     network, run = begin("forging", PBNet, pbnet_sizes.PRESETS, settings, source, data, **sizes)
     batch = run.data["batch"]
     simulated = forging_data.simulated(
-        source.seed, batch, CONDITIONS[source.conditions], part_of(source)
+        source.seed,
+        batch,
+        replace(CONDITIONS[source.conditions], fallen=settings.fallen),
+        part_of(source),
     )
     examples = load_examples(frames, network.architecture.workspace) if frames else []
     share = 1 if not examples else SIMULATED_SHARE * (sizes["classes"] == CLASSES)

@@ -73,4 +73,7 @@ class TrainSettings(PipelineSettings):
         0, "frames or regions a step on each rank; 0 is the preset's", limits=(0, 4096)
     )
     rate: float = setting(0.0, "peak learning rate; 0 is the preset's", limits=(0, 1))
+    fallen: float = setting(
+        0.0, "forging: further fallen workpieces in a simulated frame, on average", limits=(0, 5)
+    )
     workspace: tuple[float, ...] = setting((), "forging: the model's x y z size in m", size=3)

@@ -18,6 +18,7 @@ from forge_perception.forging.architecture import PRESETS
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.models.file import load_model
+from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import TEST_FAMILIES, TRAINING_FAMILIES
 from forge_perception.training import forging_data, loop
 from forge_perception.training.loop import Run, checkpoint_path, train
@@ -75,6 +76,15 @@ def test_the_papers_widths_and_recipe_learn(tmp_path):
     assert [recipe.factor(epoch / 30) for epoch in (0, 9.9, 10.1, 29)] == pytest.approx(
         [1, 1, 0.1, 0.01]
     )
+
+
+def test_training_can_strew_the_floor_with_workpieces():
+    def share_below_the_face(fallen):
+        source = forging_data.simulated(0, 4, replace(CONDITIONS["lab"], fallen=fallen))
+        examples = [source(np.random.default_rng(0), step) for step in range(0, 36, 3)]
+        return np.mean([np.any(points[labels == 1, 2] < -0.03) for points, labels in examples])
+
+    assert share_below_the_face(3) > share_below_the_face(0) + 0.25
 
 
 def test_augmentation_is_a_similarity_that_keeps_up_up():

@@ -49,7 +49,7 @@ def robust_slope(points: Array) -> Array:
     """Of height along x and y, ignoring outliers."""
     design, heights = np.ones((3, len(points))), points[:, 2].astype(np.float64)
     design[0], design[1] = points[:, 0] - points[:, 0].mean(), points[:, 1] - points[:, 1].mean()
-    weights, fit = np.ones(len(points)), np.zeros(3)
+    weights = np.ones(len(points))
     for _ in range(5):
         weighted = design * weights
         fit = np.linalg.solve(weighted @ design.T + 1e-10 * np.eye(3), weighted @ heights)

@@ -165,9 +165,8 @@ class Die:
         return min(self.impressions, key=lambda each: float(np.hypot(*each.centroid - middle)))
 
     def is_over_impression(self, points: Array) -> Array:
-        return np.asarray(
-            sum(each.plan.read(each.depth, points, 0) for each in self.impressions) > 0
-        )
+        depths = [each.plan.read(each.depth, points, 0) for each in self.impressions]
+        return np.asarray(np.any(depths, 0))
 
     def is_new(self, points: Array) -> Array:
         """Which points stand above the empty die and its fixtures."""

@@ -11,8 +11,9 @@ from forge_perception.arrays import Array
 
 @njit(cache=True, nogil=True)
 def cells_of(
-    places: Array, x: float, y: float, cell: float, rows: int, columns: int
+    places: Array, origin: Array, cell: float, shape: tuple[int, int]
 ) -> tuple[Array, Array]:
+    x, y, rows, columns = origin[0], origin[1], shape[0], shape[1]
     cells, on, count = np.empty((2, len(places)), np.int64), np.zeros(len(places), np.bool_), 0
     for i in range(len(places)):
         row, column = np.rint((places[i, 0] - x) / cell), np.rint((places[i, 1] - y) / cell)
@@ -38,7 +39,7 @@ class Plan:
     def locate(self, points: Array) -> tuple[tuple[Array, Array], Array]:
         """The cells of the points that lie on the plan, and which those points are."""
         cells, on = cells_of(
-            np.asarray(points[:, :2], float, "C"), *self.origin, self.cell, *self.shape
+            np.asarray(points[:, :2], float, "C"), self.origin, self.cell, self.shape
         )
         return (cells[0], cells[1]), on
 

@@ -81,9 +81,8 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
 
     def shares(seat: Seat) -> tuple[Array, Array]:
         """Its three measures and their 95 % margins, as shares of their limits."""
-        return abs(np.array([seat.offset, seat.yaw, seat.tilt])) / limits, 2 * np.array(
-            seat.spread
-        ) / limits
+        measured = np.abs([seat.offset, seat.yaw, seat.tilt])
+        return measured / limits, 2 * np.array(seat.spread) / limits
 
     for seat in seats:
         measured, margin = shares(seat)
@@ -97,10 +96,8 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
             return "unknown", f"the workpiece may be seated, but {seat.doubt}{advice}"
         measured, margin = shares(seat)
         if (measured > 1).any() or (measured + margin > 1 + LEEWAY).any():
-            return (
-                "unknown",
-                f"too little of the workpiece is in sight to be sure of {figures(seat)}",
-            )
+            doubt = "too little of the workpiece is in sight to be sure"
+            return "unknown", f"{doubt} of {figures(seat)}"
     return "seated", figures(seats[0])
 
 

@@ -84,7 +84,7 @@ class Segmenter:
         x, y = np.mgrid[-0.2:0.2:150j, -0.2:0.2:150j].reshape(2, -1)
         ridge = 0.02 * np.sqrt(np.maximum(1 - (x / 0.09) ** 2 - (y / 0.03) ** 2, 0))
         bump = np.column_stack([x, y, ridge]).astype(np.float32)
-        for points in (bump, bump[::2] * np.float32([1, 1, -1]), bump[::2]):
+        for points in (bump, bump[::2] * np.array([1, 1, -1], np.float32), bump[::2]):
             self.segment(points, rigid())
         piece = bump[ridge > 0]  # for the fits that only some frames reach
         plain_body(piece, 1.0)

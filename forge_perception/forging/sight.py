@@ -62,9 +62,8 @@ def hidden_when_calibrated(die: Die, points: Array, labels: Array, pitch: float)
     # At the edge of sight, a small patch can be the end of a workpiece that lies beyond it.
     patches = ndimage.label(lost)[0]
     at_the_edge = largest_patch(lost & np.isin(patches, patches[lost & die.fringe]))
-    return patch_reason(largest_patch(lost), PATCH_SHARE * area) or patch_reason(
-        at_the_edge, max(PATCH_SHARE * area / 3, NEW_AREA)
-    )
+    limit, lower_limit = PATCH_SHARE * area, max(PATCH_SHARE * area / 3, NEW_AREA)
+    return patch_reason(largest_patch(lost), limit) or patch_reason(at_the_edge, lower_limit)
 
 
 def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float) -> str:

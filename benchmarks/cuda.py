@@ -10,7 +10,6 @@ from benchmarks.timing import report, timed
 from forge_perception import HoleInspector, Segmenter
 from forge_perception.forging.architecture import PRESETS
 from forge_perception.forging.pbnet import PBNet
-from forge_perception.forging.runner import runner_for
 from forge_perception.models.script import freeze
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.sim.scans import EFFECTS
@@ -33,11 +32,11 @@ def cuda(seed: int) -> None:
             labels.append(np.concatenate([each.labels for each in timing.results]))
             alike = np.mean((labels[-1] == labels[0])[labels[0] != 255])
             report(f"segment, {points:,} points, {segmenter.device}", timing, f"{alike:.3%} alike")
-    gpu = segmenters[1].device
     samples = samples_of(clouds, segmenters[1])[0]
-    paper = runner_for(freeze(PBNet(PRESETS["paper"]), gpu), gpu)
-    for name, run in (("fast", segmenters[1].run), ("paper", paper)):
-        report(f"  `{name}` alone, with transfers", timed(partial(sample_scores, run), samples))
+    paper = freeze(PBNet(PRESETS["paper"]), segmenters[1].device)
+    for name, network in (("fast", segmenters[1].network), ("paper", paper)):
+        timing = timed(partial(sample_scores, network, device="cuda"), samples)
+        report(f"  `{name}` alone, with transfers", timing)
     scans = [(scan.points, scan.holes) for scan in held_out_scans(seed, 3, EFFECTS["rough"])]
     for device in DEVICES:
         inspector = HoleInspector(device=device, threads=4)

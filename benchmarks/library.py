@@ -51,9 +51,10 @@ def samples_of(clouds: list[Array], segmenter: Segmenter) -> tuple[list[Array], 
     return [view.points for view in views], [view.index for view in views]
 
 
-def sample_scores(run: Any, points: Array) -> Array:
+def sample_scores(network: Any, points: Array, device: str = "cpu") -> Array:
     with inference():
-        return run(points)[0].cpu().numpy()
+        frame = torch.zeros(len(points), dtype=torch.long, device=device)
+        return network(torch.from_numpy(points).to(device), frame)[0].cpu().numpy()
 
 
 def forging(seed: int) -> None:
@@ -73,7 +74,7 @@ def forging(seed: int) -> None:
             miou(inside, (each.argmax(1) for each in timing.results)) if trained else "untrained",
         )
 
-    network_row("  its network alone", partial(sample_scores, segmenter.run))
+    network_row("  its network alone", partial(sample_scores, segmenter.network))
     session = peers.onnx_session()
     network_row(
         "  peer: that network in ONNX Runtime",
@@ -81,11 +82,7 @@ def forging(seed: int) -> None:
     )
     session = None  # its threads would spin on
     paper = PBNet(PRESETS["paper"]).eval()
-
-    def eager(points: Array) -> Any:
-        return paper(torch.from_numpy(points), torch.zeros(len(points), dtype=torch.long))
-
-    network_row("  peer: `paper` in eager PyTorch", partial(sample_scores, eager), False, 3)
+    network_row("  peer: `paper` in eager PyTorch", partial(sample_scores, paper), False, 3)
 
     def every_point(cloud: Array) -> Array:
         view, labels = (

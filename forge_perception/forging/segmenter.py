@@ -19,7 +19,6 @@ from forge_perception.forging.face import Face
 from forge_perception.forging.fallen import restaged
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.forging.registration import fit_billet
-from forge_perception.forging.runner import runner_for
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.silhouette import silhouette
@@ -76,7 +75,6 @@ class Segmenter:
         if self.settings.workspace:
             self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
         self.network = freeze(self.model.network, self.device)
-        self.run = runner_for(self.network, self.device)
         self.warm_up()
 
     def warm_up(self) -> None:
@@ -96,7 +94,8 @@ class Segmenter:
         Only doubtful points of a dense cloud go through the head, unless `exhaustive`.
         """
         with inference():
-            scores, maps = self.run(view.points.take(view.sample, 0))
+            sample = torch.from_numpy(view.points.take(view.sample, 0)).to(self.device)
+            scores, maps = self.network(sample, torch.zeros_like(sample[:, 0], dtype=torch.long))
             best = scores.T.contiguous().softmax(0).max(0)
             confidence, sampled = best.values.cpu().numpy(), best.indices.byte().cpu().numpy()
             if len(view.sample) == len(view.points):

@@ -10,7 +10,6 @@ from forge_perception.forging.face import Face, find_face
 
 DENSE = 20_000  # points in the workspace above which the BEV is built from a sample
 SAMPLE_GRID = 192  # a dense cloud gives one point for each cell of this grid
-MAX_SAMPLE = max(DENSE, SAMPLE_GRID**2)
 
 
 @dataclass(frozen=True)

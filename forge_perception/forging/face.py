@@ -14,6 +14,7 @@ REACH = 0.33  # m from the origin within which the face is sought
 BIN = 0.001
 SLOPE_STEP = 0.008
 MIN_POINTS = 60
+NOISY = 0.0008  # m, more than the camera makes of a flat face
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,12 @@ def find_face(points: Array) -> Face | None:
     voters = near[:: len(near) // 1200 + 1].astype(float)
     # A flat floor or a wide flash can outnumber the face, but the face is what surrounds them.
     spread = np.square(voters[:, :2] - voters[:, :2].mean(0)).sum(1)
-    plane = strongest_plane(voters, np.minimum(spread, 0.15**2))
+    plane = strongest_plane(voters, np.minimum(spread, 0.07**2))
     roughness = settle(near, plane)
+    if roughness > NOISY:  # on a narrow die, those votes can go to a plane that cuts its chamfers
+        other = strongest_plane(voters, np.maximum(spread.max() / 2 - spread, 0))
+        if (smoother := settle(near, other)) < 0.8 * roughness and abs(other[2] - plane[2]) < 0.004:
+            plane, roughness = other, smoother
     if np.isnan(roughness) or np.hypot(*plane[:2]) > 1.5 * MAX_SLOPE:
         return None
     return Face(rigid(axes_about(np.append(-plane[:2], 1)), [0, 0, plane[2]]), roughness)

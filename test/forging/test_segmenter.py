@@ -53,6 +53,14 @@ def test_a_die_from_formulas_with_the_origin_as_far_off_as_allowed(segmenter, bi
     assert miou(truth, labels) > 95
 
 
+def test_the_face_of_a_small_die_is_not_outvoted_by_the_clamps_around_it():
+    x, y = np.mgrid[-0.2:0.2:0.004, -0.2:0.2:0.004].reshape(2, -1)
+    z = np.where((abs(x) < 0.07) & (abs(y) < 0.05), 0.0, -0.2)
+    z[(abs(x) < 0.019) & (abs(y) > 0.1)] = 0.012
+    face = find_face(np.column_stack([x, y, z]).astype(np.float32))
+    np.testing.assert_allclose(face.pose, rigid(), atol=1e-5)
+
+
 def test_labels_follow_their_points_through_any_order_and_invalid_ones(segmenter):
     points, _ = shapes.die(SEATED, 90_000)
     points[:3] = [[np.nan, 0, 0], [0, -np.inf, 0], [0, 0, 0.31]]
@@ -145,8 +153,11 @@ def test_a_billet_on_the_floor_is_misplaced_and_bars_that_hang_there_get_no_seco
     result = segmenter.segment(fallen)
     assert result.state == "misplaced", result.reason
     np.testing.assert_allclose(result.workpieces[0].pose[:2, 3], [0, 0.18], atol=0.004)
-    assert np.mean(result.labels[billet] == 1) > 0.75
-    assert np.mean(result.labels[~billet] == 1) < 0.001
+    view = look(as_points(fallen), rigid(), segmenter.extent)
+    missed = np.zeros(len(fallen), np.uint8)
+    segmenter.look_again(view, segmenter.die, missed, np.ones(len(view.sample)))
+    assert np.mean(missed[billet] == 1) > 0.75
+    assert not missed[~billet].any()
     bars = (x > -0.1) & (abs(abs(y) - 0.012) < 0.005)
     hanging[bars, 2] = 0.03 + 0.2 * x[bars]
     view = look(as_points(hanging), rigid(), segmenter.extent)

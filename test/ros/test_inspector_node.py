@@ -182,7 +182,7 @@ def test_simulated_time_that_jumps_back():
         for start in (500, 100):
             last = sweep(rig, start * 10**9, tick=lambda stamp: clock.publish(Clock(clock=stamp)))
             count = len(rig.answers)
-            rig.pause(2.5 if start == 500 else 0.2)
+            rig.pause(2.5)
             assert len(rig.answers) == count
             clock.publish(Clock(clock=header_at((start + 3) * 10**9, "").stamp))
             assert values_of(rig.at_stamp(rig.answers, last))["holes"] == "4"

@@ -12,7 +12,7 @@ from forge_perception.arrays import Array
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.outline import ROUND, oriented_box, seen_from
-from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.forging.plan import Plan, clusters, face_pitch
 from forge_perception.storage import replacing
 
 FORMAT_VERSION = 1
@@ -144,7 +144,7 @@ class Die:
     def of(cls, points: Array, labels: Array) -> "Die":
         """From the labelled points (N, 3) of the empty die, levelled on its face."""
         cavity, background = points[labels == Label.CAVITY], points[labels == Label.BACKGROUND]
-        pitch = pitch_of(points[abs(points[:, 2]) < 0.002])
+        pitch = face_pitch(points)
         groups = clusters(cavity, max(0.012, 2.5 * pitch))
         groups = [rows for rows in groups if len(rows) > max(len(groups[0]) / 6, 2e-4 / pitch**2)]
         if not groups:

@@ -9,10 +9,10 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.die import Die
-from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.forging.plan import Plan, clusters, face_pitch
+from forge_perception.forging.scene import MIN_AREA
 from forge_perception.forging.view import View
 
-MIN_AREA = 3e-4  # m2
 MAX_HEIGHT = 0.12  # m over the ground; what is higher hangs there, as tongs do
 
 
@@ -22,7 +22,7 @@ def restaged(view: View, labels: Array, die: Die) -> tuple[Array, Array] | None:
     None if there is no such object, or if a workpiece is on the die.
     """
     sample = view.points.take(view.sample, 0)
-    pitch = pitch_of(sample[abs(sample[:, 2]) < 0.002])
+    pitch = face_pitch(sample)
 
     forging = sample[labels[view.sample] == Label.FORGING]
     if np.count_nonzero(die.is_over_impression(forging)) * pitch**2 > MIN_AREA:

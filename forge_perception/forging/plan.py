@@ -92,6 +92,11 @@ def without_strays(points: Array, pitch: float) -> Array:
     return np.asarray(points[company >= 0.45 * np.median(company)])
 
 
+def face_pitch(points: Array) -> float:
+    """The pitch on the die face, of points that are levelled on it."""
+    return pitch_of(points[abs(points[:, 2]) < 0.002])
+
+
 def pitch_of(points: Array) -> float:
     """The typical distance between the points of a surface."""
     cell = 0.03

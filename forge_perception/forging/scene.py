@@ -10,7 +10,7 @@ from forge_perception.forging.architecture import Label
 from forge_perception.forging.bodies import Body, Seat, cavity_body, plain_body
 from forge_perception.forging.die import Die
 from forge_perception.forging.face import Face
-from forge_perception.forging.plan import clusters, pitch_of, without_strays
+from forge_perception.forging.plan import clusters, face_pitch, without_strays
 from forge_perception.forging.seating import seat_by_sight, seated_body
 from forge_perception.forging.settings import SegmenterSettings
 
@@ -114,7 +114,7 @@ def judge(
 
     The bodies come out in the work frame.
     """
-    pitch = pitch_of(points[abs(points[:, 2]) < 0.002])
+    pitch = face_pitch(points)
     if reason := unfamiliar(points, face, die, pitch):
         return unknown(reason)
     pieces = objects(points, labels, Label.FORGING, 0.02 + 1.5 * pitch, pitch)

@@ -60,8 +60,7 @@ def hidden_when_calibrated(die: Die, points: Array, labels: Array, pitch: float)
             return f"something that was not there at calibration lies at x {x:.0f}, y {y:.0f} mm"
     lost = blank(die.plan, points, pitch) & die.sight
     # At the edge of sight, a small patch can be the end of a workpiece that lies beyond it.
-    patches = ndimage.label(lost)[0]
-    at_the_edge = largest_patch(lost & np.isin(patches, patches[lost & die.fringe]))
+    at_the_edge = largest_patch(ndimage.binary_propagation(lost & die.fringe, mask=lost))
     limit, lower_limit = PATCH_SHARE * area, max(PATCH_SHARE * area / 3, NEW_AREA)
     return patch_reason(largest_patch(lost), limit) or patch_reason(at_the_edge, lower_limit)
 
@@ -74,8 +73,7 @@ def hidden_when_uncalibrated(points: Array, cavities: list[Array], pitch: float)
     unseen = blank(plan, points, pitch)
     covered = blank(plan, np.concatenate([ground, cavity]), pitch)
     to_cavity = plan.clearance(cavity)
-    patches = ndimage.label(covered)[0]
-    touching = np.isin(patches, patches[covered & (to_cavity <= 1.5 * pitch)])
+    touching = ndimage.binary_propagation(covered & (to_cavity <= 1.5 * pitch), mask=covered)
     suspect = (unseen & ndimage.binary_fill_holes(~covered)) | (touching & (to_cavity < 0.04))
     return patch_reason(largest_patch(suspect), PATCH_SHARE * min(map(len, cavities)) * pitch**2)
 

@@ -10,7 +10,7 @@ from forge_perception.arrays import Array
 from forge_perception.forging.outline import oriented_box
 from forge_perception.forging.plan import Plan
 
-MAX_POINTS = 600  # of each kind
+MAX_POINTS = 600  # of the workpiece; the rest are thinned alike
 REACH = 0.014  # m from the workpiece within which the die's points count
 BLANK_WEIGHT = 0.1  # of a place without points: mostly a shadow, but perhaps glare on the workpiece
 

@@ -112,9 +112,8 @@ def lessons(source: Source, sizes: PBNetArchitecture, batch: int) -> Lessons:
 
     def loss(network: nn.Module, points: Tensor, frame: Tensor, truth: Tensor) -> Tensor:
         known = truth != Label.INVALID
-        partly = not known.all()
         scores = network(points, frame.long(), batch)[0]
-        if partly:
+        if not known.all():
             scores, truth = scores[known], truth[known]
         if not len(truth):
             return torch.sum(scores)

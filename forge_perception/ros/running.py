@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from forge_perception.errors import ForgeError
 from forge_perception.ros import heap
 
+SIGNALS = signal.SIGINT, signal.SIGTERM
 NO_ROS = (
     "rclpy is not installed: source ROS 2, or on x86-64 Linux install this package's `ros` extra"
 )
@@ -21,7 +22,7 @@ def run(module: str, name: str) -> int:
     # Launch forwards the Ctrl-C that the terminal already sent, and the second must not cut the
     # first short.
     stopping: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in SIGNALS:
         signal.signal(number, lambda received, _: stopping.append(received))
     # NumPy's matrices here are small, and a pool of its own would only fight torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -46,6 +47,8 @@ def run(module: str, name: str) -> int:
             executor.spin_once(0.1)
         except Exception as error:  # a node outlives any message, even one that cannot be decoded
             node.get_logger().error(f"a callback failed: {error!r}", throttle_duration_sec=1.0)
+    for number in SIGNALS:  # Python drops its handlers as it exits, and the second may come then
+        signal.signal(number, signal.SIG_IGN)
     node.destroy_node()
     rclpy.shutdown()
     return 0

@@ -29,6 +29,7 @@ class PBNetArchitecture:
     height_scales: tuple[float, ...] = (0.002, 0.008, 0.03, 0.1)  # m; empty feeds plain x y z
     height_waves: tuple[float, ...] = ()  # m, the periods of sines and cosines of height
     relief: tuple[int, ...] = ()  # cells across the windows of the Relief module
+    change: bool = False  # whether it also reads how points differ from the calibrated empty die
     sem: bool = True
     ddm: bool = True
     mfam: bool = True
@@ -36,7 +37,9 @@ class PBNetArchitecture:
 
 
 PRESETS = {
-    "fast": PBNetArchitecture(blocks=(0, 1, 3, 3), height_waves=(0.04, 0.15), relief=(3, 9)),
+    "fast": PBNetArchitecture(
+        blocks=(0, 1, 3, 3), height_waves=(0.04, 0.15), relief=(3, 9), change=True
+    ),
     "paper": PBNetArchitecture(
         grid=640,
         widths=(64, 64, 128, 256, 128, 96, 64),

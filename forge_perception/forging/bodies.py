@@ -7,7 +7,7 @@ from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about, rigid, turn
-from forge_perception.forging.die import Impression
+from forge_perception.forging.impression import Impression
 from forge_perception.forging.outline import ROUND, oriented_box
 
 

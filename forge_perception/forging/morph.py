@@ -13,11 +13,12 @@ from forge_perception.arrays import Array
 # A shape's parameters. Those up to HALF_WIDTH move its outline.
 X, Y, YAW, FLASH, STOCK, HALF_LENGTH, HALF_WIDTH = range(7)  # STOCK is 1 for a billet
 LEVEL, SLOPE_U, SLOPE_V, MIRROR, STEP, DOME, RIM, BEND, CURL = range(7, 16)
-SIZE = 16
+CORNER = 16  # share of the half width that is domed: 1 for a round bar. It is never fitted
+SIZE = 17
 # A change of each that moves a point by about a millimetre; YAW's is for 100 mm from the centre.
-UNITS = np.array([1, 1, 0.01, 1, 0.03, 2, 2, 1, 0.01, 0.02, 0.1, 3, 3, 1, 1e-4, 0.1])
+UNITS = np.array([1, 1, 0.01, 1, 0.03, 2, 2, 1, 0.01, 0.02, 0.1, 3, 3, 1, 1e-4, 0.1, 1])
 SOFTNESS = 3.0  # over which a point goes from fitting the outline to contradicting it
-ROUGHNESS = 1.0  # of a top that fits
+ROUGHNESS = 0.7  # of a top that fits
 TOP_WEIGHT = 0.15  # of the top's misses against the outline's
 RAGGED_FLASH = 8.0  # this wide, a flash halves what the outline says about the pose
 DAMPING = 2e-4
@@ -30,18 +31,23 @@ def ramp(value: float, width: float) -> tuple[float, float]:
     return share * share * (3 - 2 * share), 6 * share * (1 - share) / width
 
 
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def outline_trust(shape: Array) -> float:
+    return float(1 / (1 + (max(shape[FLASH], 0.0) / RAGGED_FLASH) ** 2))
+
+
 @njit(cache=True, nogil=True, fastmath=True)
 def measure(
     shape: Array, points: Array, own: int, maps: Array, slug: bool, blur: float
 ) -> tuple[float, float, Array]:
     """The outline's cost, the top's, and weighted rows of derivatives that each end in their miss.
 
-    `points` are x y z and weight, and the first `own` are the workpiece's. `maps` has the
+    `points` are a silhouette's, and the first `own` are the workpiece's. `maps` has the
     impression's distance and depth, each followed by its gradient, on millimetre cells.
     """
     cos, sin, stock = np.cos(shape[YAW]), np.sin(shape[YAW]), shape[STOCK]
     soft, rough = SOFTNESS * blur, ROUGHNESS * blur
-    ragged = 1 / (1 + (max(shape[FLASH], 0.0) / RAGGED_FLASH) ** 2)
+    ragged = outline_trust(shape)
     edge, rows, count = np.zeros(LEVEL), np.empty((len(points) + own, SIZE + 1)), 0
     outline = top = 0.0
     for i in range(len(points)):
@@ -80,20 +86,21 @@ def measure(
 
         body, rise = ramp(-distance - 1, 2 + soft)
         within, wall = ramp(-billet - 0.5, 1 + soft)
-        part = across / shape[HALF_WIDTH]
+        corner = shape[CORNER] * shape[HALF_WIDTH]
+        part = max(1 + (across - shape[HALF_WIDTH]) / corner, 0.0)
         dome = np.sqrt(max(1 - part * part, 0.0) + 0.01)
         hump = shape[STEP] + shape[DOME] * dome
         relief = shape[RIM] + shape[MIRROR] * maps[j, k, 3] + stock * within * hump
         row, count = rows[count], count + 1
         row[LEVEL], row[SLOPE_U], row[SLOPE_V], row[BEND] = 1.0, u, v, u * u
         row[RIM], row[MIRROR], row[CURL] = body, body * maps[j, k, 3], max(distance, 0.0)
-        row[STEP] = body * stock * within
+        row[CORNER], row[STEP] = 0.0, body * stock * within
         row[DOME] = row[STEP] * dome
         miss = points[i, 2]
         for a in range(LEVEL, SIZE):
             miss -= row[a] * shape[a]
         by_wall = -body * stock * wall * hump
-        by_dome = -row[STEP] * shape[DOME] * part / (dome * shape[HALF_WIDTH]) * (part < 1)
+        by_dome = -row[STEP] * shape[DOME] * part / (dome * corner) * (part < 1)
         by_u = body * shape[MIRROR] * maps[j, k, 4] + by_wall * billet_u + by_dome * across_u
         by_v = body * shape[MIRROR] * maps[j, k, 5] + by_wall * billet_v + by_dome * across_v
         by_u, by_v = by_u + shape[SLOPE_U], by_v + shape[SLOPE_V]
@@ -105,9 +112,9 @@ def measure(
         row[FLASH] = 0.0
         row[STOCK] += body * within * hump
         row[HALF_LENGTH if at_end else HALF_WIDTH] -= by_wall
-        row[HALF_WIDTH] -= by_dome * part
+        row[HALF_WIDTH] -= by_dome * across / shape[HALF_WIDTH]
         # A steep flank is where this shape is least like a real one.
-        weight *= TOP_WEIGHT * (1 - 0.7 * (1 - body) * (distance < 1.5))
+        weight *= TOP_WEIGHT * points[i, 4] * (1 - 0.7 * (1 - body) * (distance < 1.5))
         top += weight * np.log(1 + (miss / rough) ** 2)
         row[SIZE], pull = miss, np.sqrt(weight / (rough * rough + miss * miss))
         for a in range(SIZE + 1):
@@ -130,6 +137,7 @@ def settle(
     for number, blur in enumerate(blurs):
         outline, top, rows = measure(shape, points, own, maps, slug, blur if number else 10.0)
         system = rows.T @ rows
+        outline *= 0.3 + 0.7 * outline_trust(shape)
         cost = outline + top + (stiffness * (shape - likeliest) ** 2).sum()
         curvature, downhill = (
             system[:SIZE, :SIZE],

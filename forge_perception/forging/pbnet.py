@@ -45,6 +45,28 @@ class PointMLP(nn.Module):
         return features
 
 
+class Change(nn.Module):
+    """Ours: how points (N, 7) differ from the calibrated empty die, as features (N, C).
+
+    The columns are those of `Die.compared`. Zeros in its four, as without a die, give zeros.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(6, 16, bias=False), nn.ReLU(inplace=True), nn.Linear(16, width, bias=False)
+        )
+
+    def forward(self, points: Tensor) -> Tensor:
+        _, _, height, known, rise, unseen, depth = points.unbind(1)
+        filled = (height + depth) * (depth > 0)
+        inputs = torch.stack(
+            [1e3 * known, rise / 0.002, rise / 0.02, unseen / 0.01, depth / 0.002, filled / 0.002]
+        )
+        features: Tensor = self.layers(2 * functional.softsign(inputs).T)
+        return features
+
+
 class P2B(nn.Module):
     """Point to BEV (1, 2): the maximum of each cell's features (N, C) as maps (B, C, G, G)."""
 
@@ -226,7 +248,10 @@ def resize(inputs: int, outputs: int) -> nn.Module:
 
 
 class PBNet(Network):
-    """Points (N, 3) in metres, levelled on the die face, to class scores (N, classes)."""
+    """Points (N, 3) in metres, levelled on the die face, to class scores (N, classes).
+
+    Points may have four more columns, for the Change module.
+    """
 
     kind = "pbnet"
     architecture_type = PBNetArchitecture
@@ -240,6 +265,7 @@ class PBNet(Network):
         self.extent: Tensor
         self.register_buffer("extent", torch.tensor(sizes.workspace[:2]), persistent=False)
         self.point_mlp = PointMLP(sizes)
+        self.change = Change(width) if sizes.change else None
         self.narrow = resize(width, sizes.widths[0])
         self.p2b = P2B(sizes.grid)
         self.relief = Relief(sizes.relief, sizes.widths[0]) if sizes.relief else None
@@ -255,6 +281,13 @@ class PBNet(Network):
         """Grid positions (N, 2), equation 3."""
         return ((points[:, :2] / self.extent + 0.5) * self.grid).clamp(0.0, self.grid - 1e-3)
 
+    def features(self, points: Tensor, cells: Tensor) -> Tensor:
+        features: Tensor = self.point_mlp(points[:, :3], cells)
+        if self.change is not None:  # noqa: SIM102 (TorchScript drops only a plain branch)
+            if points.size(1) > 3:
+                features = features + self.change(points)
+        return features
+
     def fuse(self, features: Tensor, maps: Tensor, cells: Tensor, frame: Tensor) -> Tensor:
         scores: Tensor = self.head(self.wffm(features, self.widen(self.b2p(maps, cells, frame))))
         return scores
@@ -262,10 +295,10 @@ class PBNet(Network):
     def forward(self, points: Tensor, frame: Tensor, frames: int = 1) -> tuple[Tensor, Tensor]:
         """The scores, and the BEV maps for `classify`. `frame` (N,) is each point's frame."""
         cells = self.cells(points)
-        features = self.point_mlp(points, cells)
+        features = self.features(points, cells)
         maps = self.p2b(self.narrow(features), cells, frame, frames)
         if self.relief is not None:
-            maps = maps + self.relief(self.p2b(points[:, 2:], cells, frame, frames))
+            maps = maps + self.relief(self.p2b(points[:, 2:3], cells, frame, frames))
         maps = self.bev(maps)
         return self.fuse(features, maps, cells, frame), maps
 
@@ -274,4 +307,4 @@ class PBNet(Network):
         """Scores for further points of the one frame that gave `maps`."""
         cells = self.cells(points)
         frame = torch.zeros(points.size(0), dtype=torch.long, device=points.device)
-        return self.fuse(self.point_mlp(points, cells), maps, cells, frame)
+        return self.fuse(self.features(points, cells), maps, cells, frame)

@@ -43,6 +43,14 @@ class Plan:
         )
         return (cells[0], cells[1]), on
 
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        """Each point's cell; off the plan, the one at its edge."""
+        rows, columns = (
+            np.rint((points[:, k] - self.origin[k]) / self.cell).clip(0, size - 1).astype(int)
+            for k, size in enumerate(self.shape)
+        )
+        return rows, columns
+
     def cover(self, points: Array) -> Array:
         covered = np.zeros(self.shape, bool)
         covered[self.locate(points)[0]] = True

@@ -7,9 +7,10 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import turn
 from forge_perception.forging import morph
-from forge_perception.forging.die import Impression
+from forge_perception.forging.impression import Impression
 from forge_perception.forging.morph import (
     BEND,
+    CORNER,
     CURL,
     DOME,
     FLASH,
@@ -32,8 +33,10 @@ MM = 1e3
 MAX_FLASH = 30.0
 MAX_STOCK = 0.6  # a workpiece that is more billet than this is fitted as one
 SLUG = 1.28  # a billet whose length is less than this many widths stands on its end
+FLAT_CORNER = 0.35  # of its half width, over which a square or standing billet is rounded off
 OBLONG = 1.5
-GOOD_FIT, NOISY_TOP, MARGIN = 0.25, 0.12, 0.02  # costs
+GOOD_FIT, NOISY_TOP = 0.28, 0.18  # costs
+MARGIN = 0.5  # of the root of a fit's cost for each point: a rival as near as that could be right
 UNLIKE = 35.0  # mm that a top may be out at its end, for each unit of cost beyond the noise
 VARIANCE = 0.2  # of one point, as a cost; found from the errors on simulated frames
 GLANCE = np.array([3.0, 2.0])
@@ -75,7 +78,7 @@ def belief_of(given: dict[int, tuple[float, float, float, float]]) -> Array:
     """From each parameter's likeliest value, its spread, and its bounds. The rest are free."""
     belief = np.repeat([[0], [np.inf], [-np.inf], [np.inf]], morph.SIZE, 1)
     common = {SLOPE_U: (0, 0.3, -2, 2), SLOPE_V: (0, 0.3, -2, 2), BEND: (0, 1e-4, -1e-2, 1e-2)}
-    for index, column in (common | given).items():
+    for index, column in (common | {CORNER: fixed(1)} | given).items():
         belief[:, index] = column
     belief[1] = 0.002 / belief[1] ** 2
     return belief
@@ -97,10 +100,13 @@ def fit_billet(seen: Silhouette) -> Fit:
         STEP: (0, width, 0, 2 * width),
     }
     # A roll leaves a round bar as it was, so only a flat top can show one.
-    flat = {DOME: fixed(0), SLOPE_V: (0, 0.05, -2, 2)}
-    sections = [flat, {DOME: (width, 0.1 * width, 0, np.inf), SLOPE_V: fixed(0)}]
+    flat = {CORNER: fixed(FLAT_CORNER), DOME: (0.15 * width, 0.15 * width, 0, 0.5 * width)}
+    sections = [
+        flat | {SLOPE_V: (0, 0.05, -2, 2)},
+        {DOME: (width, 0.1 * width, 0, np.inf), SLOPE_V: fixed(0)},
+    ]
     fits = []
-    for section in [{DOME: (0, 0.2 * width, 0, width), YAW: fixed(yaw)}] if slug else sections:
+    for section in [flat | {YAW: fixed(yaw)}] if slug else sections:
         belief = belief_of(given | section)
         shape = np.concatenate([centre, [yaw], belief[0, FLASH:]])
         found = morph.settle(shape, belief, seen.points, seen.own, NO_MAPS, slug, BILLET)
@@ -180,7 +186,8 @@ def fit_forging(seen: Silhouette, impression: Impression) -> Fit:
     fits = sorted(
         (tried(fit.shape, seen, FINE) for fit in rough[:1] + close), key=lambda fit: fit.cost
     )
-    rivalled = bool(close) and apart(*fits) and fits[1].cost < fits[0].cost + MARGIN
+    margin = MARGIN * np.sqrt(fits[0].cost / seen.own)
+    rivalled = bool(close and apart(*fits) and fits[1].cost < fits[0].cost + margin)
     if rivalled:  # so that it is not called reversed on the toss of a coin
         fits.sort(key=lambda fit: abs(wrap(fit.yaw - seat_yaw, impression.symmetry)))
     return replace(appraised(fits[0], seen, impression.maps, slug), rivalled=rivalled)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging import sight
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.bodies import Body, Seat, cavity_body, plain_body
 from forge_perception.forging.die import Die
 from forge_perception.forging.face import Face
 from forge_perception.forging.plan import clusters, face_pitch, without_strays
-from forge_perception.forging.seating import seat_by_sight, seated_body
+from forge_perception.forging.seating import seated_body
 from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.sight import share_seen
+from forge_perception.forging.uncalibrated import hidden_by_sight, seat_by_sight
+from forge_perception.forging.vacancy import why_not_empty
 
 CALIBRATE = "run `forge-perception calibrate die` on a frame of the empty die"
 MIN_AREA = 3e-4  # m2 of a workpiece or cavity; less is scale, or a stray label
@@ -21,7 +23,6 @@ MIN_CONFIDENCE = 0.75
 MAX_PITCH = 0.016  # m
 MIN_SEEN = 0.6  # share of the seat that must have points for a workpiece to be called seated
 LEEWAY = 2 / 3  # of a seat's limit, by which a measure's margin may reach across it
-MAX_DRIFT = (0.004, np.radians(0.8))  # of the face since calibration
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,6 @@ def unfamiliar(points: Array, face: Face, die: Die | None, pitch: float) -> str:
         return f"the points on the die are {pitch * 1e3:.0f} mm apart: most are missing"
     if face.roughness > 0.0012:
         return f"the surface at the origin is too rough for a die face; {CALIBRATE}"
-    drift, lean = abs(face.pose[2, 3]), np.arccos(face.pose[2, 2])
-    if die and (drift > MAX_DRIFT[0] or lean > MAX_DRIFT[1]):
-        moved = f"{drift * 1e3:.1f} mm and {np.degrees(lean):.1f} degrees"
-        return f"the die face is {moved} from where it was calibrated; {CALIBRATE}"
     return ""
 
 
@@ -106,11 +103,11 @@ def judge(
     labels: Array,
     confidence: Array,
     face: Face,
-    eye: Array | None,
+    camera: Array | None,
     die: Die | None,
     settings: SegmenterSettings,
 ) -> Scene:
-    """`points` are evenly spread. They and the camera's place, `eye`, are in the face's frame.
+    """`points` are evenly spread. They and the camera's pose are in the face's frame.
 
     The bodies come out in the work frame.
     """
@@ -134,6 +131,7 @@ def judge(
             plain_body(points[rows], float(confidence[rows].mean()), True) for rows in hollows
         ]
 
+    eye = None if camera is None else camera[:3, 3]
     ground = points[(labels != Label.FORGING) & (points[:, 2] < 0.002)]
     workpieces = []
     for rows in pieces:
@@ -141,25 +139,25 @@ def judge(
         if die:
             body = seated_body(piece, ground, die.nearest(piece), pitch, sure, eye)
         else:
-            body = replace(plain_body(piece, sure), seat=seat_by_sight(piece, in_sight, pitch))
+            body = replace(
+                plain_body(piece, sure), seat=seat_by_sight(piece, points, in_sight, pitch)
+            )
         workpieces.append(body)
 
     if workpieces:
         state, reason = judge_seats(workpieces, settings)
         if state == "seated" and die:
-            seen = min(
-                sight.share_seen(points, each.places[::9], pitch) for each in die.impressions
-            )
+            seen = min(share_seen(points, each.places[::9], pitch) for each in die.impressions)
             if seen < MIN_SEEN:
                 return unknown(
                     f"only {seen:.0%} of the seat has points: glare may hide the workpiece"
                 )
     elif die:
-        reason = sight.hidden_when_calibrated(die, points, labels, pitch)
+        reason = why_not_empty(die, points, labels, camera, pitch)
         state = "unknown" if reason else "empty"
     elif hollows:
         main = [each for each in in_sight if len(each) > 0.15 * len(in_sight[0])]
-        reason = sight.hidden_when_uncalibrated(points, main, pitch)
+        reason = hidden_by_sight(points, labels, main, pitch)
         state = "unknown" if reason else "empty"
     else:
         state, reason = "unknown", f"neither a cavity nor a workpiece is in sight; {CALIBRATE}"

@@ -15,11 +15,12 @@ from forge_perception.forging.architecture import CLASSES, Label
 from forge_perception.forging.bodies import Body, plain_body
 from forge_perception.forging.dense import DOUBT, SURE, spread_labels
 from forge_perception.forging.die import Die, read_die
+from forge_perception.forging.drift import drift
 from forge_perception.forging.face import Face
-from forge_perception.forging.fallen import restaged
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.forging.registration import fit_billet
 from forge_perception.forging.scene import CALIBRATE, judge, unknown
+from forge_perception.forging.seating import seated_body
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.silhouette import silhouette
 from forge_perception.forging.view import View, look
@@ -55,10 +56,10 @@ def wrong_unit(points: Array) -> str:
     return ""
 
 
-def eye_of(sensor_pose: Array, face: Face) -> Array | None:
-    """The camera's place over the face, if the cloud's frame is one that looks down on it."""
+def camera_over(sensor_pose: Array, face: Face) -> Array | None:
+    """The camera's pose over the face, if the cloud's frame is one that looks down on it."""
     looks_down = sensor_pose[2, 2] < -0.5 and sensor_pose[2, 3] > 0.3
-    return (sensor_pose[:3, 3] - face.pose[:3, 3]) @ face.pose[:3, :3] if looks_down else None
+    return np.linalg.inv(face.pose) @ sensor_pose if looks_down else None
 
 
 class Segmenter:
@@ -87,14 +88,26 @@ class Segmenter:
         piece = bump[ridge > 0]  # for the fits that only some frames reach
         plain_body(piece, 1.0)
         fit_billet(silhouette(piece, piece[:0], 0.003))
+        if self.die:  # which those frames do not show, so they were not compared with it
+            for points in (bump, bump[::2], bump[::3]):
+                self.label(look(as_points(points), rigid(), self.extent), self.die)
+            for impression in self.die.impressions:
+                seated_body(piece, bump[ridge == 0], impression, 0.003, 1.0, None)
 
-    def label(self, view: View, exhaustive: bool = False) -> tuple[Array, Array]:
+    def label(
+        self, view: View, die: Die | None = None, exhaustive: bool = False
+    ) -> tuple[Array, Array]:
         """The labels of the view's points, and PBNet's confidence in those of its sample.
 
         Only doubtful points of a dense cloud go through the head, unless `exhaustive`.
         """
+
+        def inputs(rows: Array) -> torch.Tensor:
+            points = view.points.take(rows, 0)
+            return torch.from_numpy(die.compared(points) if die else points).to(self.device)
+
         with inference():
-            sample = torch.from_numpy(view.points.take(view.sample, 0)).to(self.device)
+            sample = inputs(view.sample)
             scores, maps = self.network(sample, torch.zeros_like(sample[:, 0], dtype=torch.long))
             best = scores.T.contiguous().softmax(0).max(0)
             confidence, sampled = best.values.cpu().numpy(), best.indices.byte().cpu().numpy()
@@ -106,25 +119,12 @@ class Segmenter:
             labels = spread_labels(view.points, view.sample, sampled, sure, self.extent)
             doubtful = np.flatnonzero(labels == DOUBT)
             if len(doubtful):
-                points = torch.from_numpy(view.points.take(doubtful, 0)).to(self.device)
+                points = inputs(doubtful)
                 chunks = torch.split(points, CHUNK if self.device.type == "cpu" else 64 * CHUNK)
                 scores = torch.cat([self.network.classify(chunk, maps) for chunk in chunks])
                 labels[doubtful] = scores.argmax(1).byte().cpu().numpy()
         labels[view.sample] = sampled
         return labels, confidence
-
-    def look_again(self, view: View, die: Die, labels: Array, confidence: Array) -> None:
-        """Relabels a new object beside the die, if PBNet takes it for a workpiece on the die."""
-        if not (staged := restaged(view, labels, die)):
-            return
-        rows, scene = staged
-        again = look(as_points(scene), rigid(), self.extent)
-        given, sure = self.label(again)
-        moved = again.index - (len(scene) - len(rows))
-        forging = (moved >= 0) & (given == Label.FORGING)
-        if np.count_nonzero(forging) > len(rows) / 2 and forging[again.sample].any():
-            labels[rows[moved[forging]]] = Label.FORGING
-            confidence[np.isin(view.sample, rows)] = sure[forging[again.sample]].mean()
 
     def segment(self, points: ArrayLike, sensor_pose: Array | None = None) -> Segmentation:
         """`points` (N, 3) are in metres, in the work frame or in that of the sensor.
@@ -140,9 +140,11 @@ class Segmenter:
         view = look(cloud, sensor_pose, self.extent, self.workspace)
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         watch.lap("prepare")
-        inside, confidence = self.label(view) if len(view.points) else (labels[:0], labels[:0])
-        if self.die and view.face and self.classes == CLASSES:
-            self.look_again(view, self.die, inside, confidence)
+        die = self.die if view.face else None
+        moved = drift(die, view.face, view.points[view.sample]) if die and view.face else ""
+        if moved:  # against an outdated calibration, the die itself would look like something new
+            die = None
+        inside, confidence = self.label(view, die) if len(view.points) else (labels[:0], labels[:0])
         labels[view.index] = inside
         watch.lap("network")
         if self.classes != CLASSES:
@@ -156,10 +158,12 @@ class Segmenter:
             scene = unknown(f"{few}; {CALIBRATE}")
         elif view.face is None:
             scene = unknown(f"no die face lies at the work frame's origin; {CALIBRATE}")
+        elif moved:
+            scene = unknown(f"{moved}; {CALIBRATE}")
         else:
             sample = view.points[view.sample], inside[view.sample], confidence
             scene = judge(
-                *sample, view.face, eye_of(sensor_pose, view.face), self.die, self.settings
+                *sample, view.face, camera_over(sensor_pose, view.face), self.die, self.settings
             )
         if scene.state == "unknown":
             scene = unknown(wrong_unit(cloud) or scene.reason)

@@ -12,6 +12,7 @@ from forge_perception.forging.plan import Plan
 
 MAX_POINTS = 600  # of the workpiece; the rest are thinned alike
 REACH = 0.014  # m from the workpiece within which the die's points count
+WALL = 3.0  # a point this many pitches below its neighbour is on a wall
 BLANK_WEIGHT = 0.1  # of a place without points: mostly a shadow, but perhaps glare on the workpiece
 
 
@@ -19,7 +20,8 @@ BLANK_WEIGHT = 0.1  # of a place without points: mostly a shadow, but perhaps gl
 class Silhouette:
     """In millimetres. Rows up to `own` are the workpiece's, then up to `real` the die's."""
 
-    points: Array  # (N, 4) x y z, and the area it stands for as a share of the workpiece's
+    # (N, 5) x y z, the area it stands for as a share of the workpiece's, and the trust in its z
+    points: Array
     own: int
     real: int
     pitch: float
@@ -39,9 +41,17 @@ class Silhouette:
             return self
         # Steps of the golden ratio do not fall in with the rows of a scan, as a stride would.
         kept = np.arange(len(self.points)) * 0.6180339887 % 1 < count / self.own
-        points = self.points[kept] * [1, 1, 1, self.own / kept[: self.own].sum()]
+        points = self.points[kept] * [1, 1, 1, self.own / kept[: self.own].sum(), 1]
         own, real = int(kept[: self.own].sum()), int(kept[: self.real].sum())
         return replace(self, points=points, own=own, real=real)
+
+
+def off_walls(piece: Array, plan: Plan, pitch: float) -> Array:
+    """From 1 on a top to 0 on a wall, which a slanted camera sees and no height can describe."""
+    cells, tops = plan.locate(piece)[0], np.full(plan.shape, -np.inf)
+    np.maximum.at(tops, cells, piece[:, 2])
+    drops = ndimage.maximum_filter(tops, 5)[cells] - piece[:, 2]
+    return np.asarray(1 / (1 + (drops / (WALL * pitch)) ** 4))
 
 
 def silhouette(piece: Array, ground: Array, pitch: float) -> Silhouette:
@@ -55,9 +65,10 @@ def silhouette(piece: Array, ground: Array, pitch: float) -> Silhouette:
     blank = plan.places(beside & (plan.clearance(around) > 0.9 * pitch) & (to_piece > 0.6 * pitch))
     area = len(piece) * pitch**2
     own, real = len(piece), len(piece) + len(around)
-    points = np.zeros((real + len(blank), 4))
+    points = np.zeros((real + len(blank), 5))
     points[:own, :3], points[own:real, :2], points[real:, :2] = piece, around[:, :2], blank
     points *= 1e3
     points[:real, 3] = 1 / own
+    points[:own, 4] = off_walls(piece, plan, pitch)
     points[real:, 3] = BLANK_WEIGHT * plan.cell**2 / area
     return Silhouette(points, own, real, pitch * 1e3, area * 1e6).thinned(MAX_POINTS)

@@ -13,8 +13,8 @@ from torch import nn
 from forge_perception.errors import ModelError
 from forge_perception.storage import replacing
 
-FORMAT_VERSION = 2
-READABLE = ("1", "2")  # 1 has no `height_waves` or `relief`, and means none
+FORMAT_VERSION = 3
+READABLE = ("1", "2", "3")  # 2 has no `change`, nor 1 `height_waves` or `relief`; they mean none
 
 
 class Network(nn.Module):

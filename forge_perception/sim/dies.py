@@ -119,7 +119,7 @@ def surround(rng: Generator, size: Array, bolster: float) -> list[Mesh]:
     meshes = [box(0, 0, table[0] * 0.999, table[1] * 0.999, floor, bolster)]
     if rng.random() < 0.9:
         meshes.append(box(0, 0, 1.8, 1.8, floor - 0.01, floor))
-    sides = [(rigid(turn(z=np.pi / 2 * k)), size[k % 2] / 2, size[1 - k % 2]) for k in range(4)]
+    sides = sides_of(size)
     for side, edge, span in sides:
         if rng.random() < 0.25:
             length, width, top = rng.uniform([0.04, 0.02, -0.03], [0.12, 0.06, 0.04])
@@ -131,9 +131,16 @@ def surround(rng: Generator, size: Array, bolster: float) -> list[Mesh]:
         gap, width, top = rng.uniform([0.06, 0.08, 0.1], [0.25, 0.3, 0.5])
         for side, edge, _ in sides[rng.integers(2) :: 2]:
             meshes.append(box(edge + gap + 0.06, 0, 0.12, width, floor, top).moved(side))
-    for _ in range(rng.integers(0, 4)):
-        side, edge, span = sides[rng.integers(4)]
-        gap, length, width, height = rng.uniform([0.02, 0.01, 0.01, 0.003], [0.2, 0.1, 0.4, 0.08])
-        place = edge + gap + length / 2, rng.uniform(-0.5, 0.5) * span
-        meshes.append(box(*place, length, width, floor, bolster + height).moved(side))
-    return meshes
+    return meshes + [clutter(rng, size, floor, bolster) for _ in range(rng.integers(0, 4))]
+
+
+def sides_of(size: Array) -> list[tuple[Array, float, float]]:
+    """Of a block: each side's frame, its distance from the middle, and its length."""
+    return [(rigid(turn(z=np.pi / 2 * k)), size[k % 2] / 2, size[1 - k % 2]) for k in range(4)]
+
+
+def clutter(rng: Generator, size: Array, floor: float, bolster: float) -> Mesh:
+    side, edge, span = sides_of(size)[rng.integers(4)]
+    gap, length, width, height = rng.uniform([0.02, 0.01, 0.01, 0.003], [0.2, 0.1, 0.4, 0.08])
+    place = edge + gap + length / 2, rng.uniform(-0.5, 0.5) * span
+    return box(*place, length, width, floor, bolster + height).moved(side)

@@ -10,7 +10,8 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.forging.architecture import Label
 from forge_perception.sim.dies import Die, sink_die
 from forge_perception.sim.mech_eye import FULL_FRAME, MechEye
-from forge_perception.sim.meshes import join
+from forge_perception.sim.meshes import Mesh, join
+from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import FAMILIES, TRAINING_FAMILIES, Part
 from forge_perception.sim.workpieces import PLACEMENTS, Workpiece, draw, place_workpiece, tongs
 
@@ -60,6 +61,16 @@ class Frame:
         out = piece.offset > 0.005 or max(piece.yaw, piece.tilt) > np.radians(3)
         return "misplaced" if out else "seated"
 
+    def erased(self, rng: Generator) -> "Frame":
+        """Without half to all of its workpiece, lost in patches or at random."""
+        own = np.flatnonzero(self.labels == Label.FORGING)
+        shape = self.cloud.shape[:2]
+        field = smooth_noise(rng, shape, rng.choice([1, shape[1] / 12])).ravel()
+        lost = own[np.argsort(field[own])][: round(len(own) * min(rng.uniform(0.5, 1.2), 1))]
+        cloud, labels = self.cloud.copy(), self.labels.copy()
+        cloud.reshape(-1, 3)[lost], labels[lost] = np.nan, Label.INVALID
+        return replace(self, cloud=cloud, labels=labels)
+
 
 @dataclass(frozen=True)
 class Station:
@@ -73,19 +84,25 @@ class Station:
         view = self.camera.distance if points >= FULL_FRAME else self.camera.view
         return replace(self, camera=replace(self.camera, points=points, view=view))
 
+    def empty_frame(self, rng: Generator, points: int) -> Frame:
+        """As a user takes it to calibrate: with no workpiece, tongs or glare."""
+        camera = replace(self.camera, glare=0, points=points)
+        return replace(self, camera=camera, tongs=0).frame(rng, "absent")
+
     def frame(
         self,
         rng: Generator,
         placement: str | None = None,
         stage: str | None = None,
         spares: tuple[str, ...] = (),
+        litter: tuple[Mesh, ...] = (),
     ) -> Frame:
         """`spares` are the placements of further workpieces. Only the labels tell of those."""
         die, placement = self.die, placement or draw(rng, PLACEMENTS)
         piece = None if placement == "absent" else place_workpiece(rng, die, placement, stage)
         pieces = [piece.mesh] if piece else []
         pieces += [place_workpiece(rng, die, spare, None).mesh for spare in spares]
-        meshes = [die.mesh, *pieces, die.surroundings]
+        meshes = [die.mesh, *pieces, die.surroundings, *litter]
         if rng.random() < self.tongs:
             end = rng.choice([-1, 1])
             holder = piece.pose if piece else rigid(turn(z=rng.uniform(0, 6.3)), [0, 0, 0.03])

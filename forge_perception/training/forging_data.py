@@ -11,16 +11,20 @@ from torch import Tensor, nn
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
-from forge_perception.cloud.transforms import rigid, turn
+from forge_perception.cloud.transforms import apply, rigid, turn
+from forge_perception.errors import CloudError
 from forge_perception.forging.architecture import Label, PBNetArchitecture
+from forge_perception.forging.die import Die
 from forge_perception.forging.view import look
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
+from forge_perception.sim.litter import litter
 from forge_perception.sim.parts import TRAINING_FAMILIES, Part
 from forge_perception.sim.workpieces import has_floor
 from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
 
-Example = tuple[Array, Array]  # points (N, 3) in the work frame, labels (N,)
+# Points (N, 3) in the work frame, or (N, 7) as `Die.compared` gives them; and labels (N,).
+Example = tuple[Array, Array]
 Source = Callable[[Generator, int], Example]  # from random numbers and the step's number
 
 TRAINING_STREAM = 1  # keeps training's random numbers apart from those of any test seed
@@ -29,6 +33,8 @@ FAMILIES = (*TRAINING_FAMILIES, "free_form", "blob", "blob")  # the most varied 
 WINDOW = 96  # stations whose frames a batch is drawn from
 FRAMES = 3  # of each station
 REUSE = 4  # times that a frame is drawn, each time with another augmentation
+CALIBRATED = 0.5  # share of stations whose frames come with the empty die to compare
+CALIBRATED_FALLEN = 0.4  # more for those; without that comparison they look like clutter
 WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view does
 
 
@@ -40,16 +46,32 @@ def training_station(rng: Generator, conditions: Conditions, part: Part | None) 
     return random_station(rng, part, conditions=conditions)
 
 
-def training_frame(rng: Generator, station: Station, fallen: float) -> Example:
+def calibrated(rng: Generator, station: Station, extent: Array) -> Die | None:
+    """From true labels, and in the die's own frame. None if the camera sees no impression."""
+    frame = station.empty_frame(rng, int(station.camera.view**2 * rng.uniform(1e5, 2e5)))
+    view = look(as_points(frame.cloud), station.camera.pose, extent * [1.125, 1.125, 1])
+    try:
+        return Die.of(view.points, frame.labels[view.index])
+    except CloudError:
+        return None
+
+
+def training_frame(rng: Generator, station: Station, fallen: float, die: Die | None) -> Example:
     sparse = int(4000 * 5 ** rng.random())
     count = rng.choice([10_000, sparse, 55_000, 100_000], p=[0.4, 0.28, 0.16, 0.16])
-    view = WIDE_VIEW if count == 100_000 else station.camera.view
-    station = replace(station, camera=replace(station.camera, points=count, view=view))
-    placement = "beside" if rng.random() < 0.1 else None
+    view = WIDE_VIEW if count == 100_000 and not die else station.camera.view
+    count = min(count, 55_000 + 45_000 * view / WIDE_VIEW)
+    station = replace(station, camera=replace(station.camera, points=int(count), view=view))
+    # A trimmed forging in its seat can lie flush with the face, which is the hardest to see.
+    placement, stage = [(None, None), ("beside", None), ("seated", "trimmed")][
+        rng.choice(3, p=[0.83, 0.1, 0.07])
+    ]
     spares = ("beside",) * (rng.random() < 0.06)
     if fallen and has_floor(station.die):
         spares += ("fallen",) * rng.poisson(fallen)
-    frame = station.frame(rng, placement, spares=spares)
+    frame = station.frame(rng, placement, stage, spares, litter(rng, station.die))
+    if rng.random() < 0.06:
+        frame = frame.erased(rng)
     points = frame.points
     keep = (frame.labels != Label.INVALID) & (abs(points[:, 0]) < 1) & (abs(points[:, 1]) < 1)
     if count > 15_000 and rng.random() < 0.2:
@@ -61,17 +83,29 @@ def training_frame(rng: Generator, station: Station, fallen: float) -> Example:
         labels[strays] = Label.BACKGROUND
     if rng.random() < 0.15:  # a camera noisier than the Mech-Eye
         points += rng.normal(0, rng.uniform(0, 0.0008), points.shape)
+    if die:
+        drift = rng.normal(0, [0.0007, 0.0007, 0.0004]) - [0, 0, 0.0005 * rng.random()]
+        change = die.compared(apply(np.linalg.inv(frame.die_pose), points) + drift)[:, 3:]
+        points = np.hstack([points, change])
     return points, labels
 
 
-def simulated(seed: int, batch: int, conditions: Conditions, part: Part | None = None) -> Source:
+def simulated(
+    seed: int, batch: int, conditions: Conditions, sizes: PBNetArchitecture, part: Part | None
+) -> Source:
     """An endless stream of frames, of the training families or of one part."""
 
     @lru_cache(2 * WINDOW)
     def frames(number: int) -> list[Example]:
         rng = np.random.default_rng([TRAINING_STREAM, seed, rank(), 0, number])
         station = training_station(rng, conditions, part)
-        return [training_frame(rng, station, conditions.fallen) for _ in range(FRAMES)]
+        if rng.random() > CALIBRATED or not sizes.change:
+            return [training_frame(rng, station, conditions.fallen, None) for _ in range(FRAMES)]
+        if rng.random() < 0.3:
+            station = replace(station, camera=replace(station.camera, view=WIDE_VIEW))
+        die = calibrated(rng, station, np.array(sizes.workspace))
+        fallen = conditions.fallen + CALIBRATED_FALLEN * bool(die)
+        return [training_frame(rng, station, fallen, die) for _ in range(FRAMES)]
 
     def example(rng: Generator, step: int) -> Example:
         first = step * batch // (FRAMES * REUSE)
@@ -92,8 +126,11 @@ def prepare(rng: Generator, example: Example, extent: Array) -> Example:
     points, labels = example
     # Users crop clouds and narrow the workspace, so the die's edges are not always in sight.
     box = rng.uniform(0.12, 0.4, (2, 3)) * [[-1], [1]] if rng.random() < 0.15 else None
-    view = look(as_points(augment(rng, points)), rigid(), extent, box)
-    return view.points[view.sample], labels[view.index[view.sample]]
+    view = look(as_points(augment(rng, points[:, :3])), rigid(), extent, box)
+    rows = view.index[view.sample]
+    sample = np.zeros((len(rows), 7), np.float32)
+    sample[:, :3], sample[:, 3 : points.shape[1]] = view.points[view.sample], points[rows, 3:]
+    return sample, labels[rows]
 
 
 def lessons(source: Source, sizes: PBNetArchitecture, batch: int) -> Lessons:

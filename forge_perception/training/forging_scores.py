@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from forge_perception.forging.segmenter import Segmentation, Segmenter
 from forge_perception.forging.view import look
 from forge_perception.progress import tracked
 from forge_perception.sim.forge import Conditions, Frame, Station, random_part, random_station
-from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import Part
 from forge_perception.training.metrics import TEST_STREAM, Confusion, summary
 
@@ -90,16 +89,6 @@ def score_labels(
     return scores | ({"plane_baseline_iou": baseline.iou()} if baseline.counts.any() else {})
 
 
-def erased(rng: Generator, frame: Frame) -> Array:
-    """The frame's cloud without half to all of its workpiece, in patches or at random."""
-    own = np.flatnonzero(frame.labels == Label.FORGING)
-    field = smooth_noise(rng, frame.cloud.shape[:2], rng.choice([1, frame.cloud.shape[1] / 12]))
-    lost = own[np.argsort(field.ravel()[own])][: round(len(own) * min(rng.uniform(0.5, 1.2), 1))]
-    cloud = frame.cloud.reshape(-1, 3).copy()
-    cloud[lost] = np.nan
-    return cloud
-
-
 def pose_errors(frame: Frame, result: Segmentation) -> tuple[float, float, float]:
     assert frame.workpiece
     body = result.workpieces[0]
@@ -129,13 +118,9 @@ def score_states(
         station, rng = forges.station(number)
         segmenter.die, pose = None, station.die_pose @ station.camera.pose
         if calibrated:
-            calm = replace(
-                station,
-                camera=replace(station.camera, glare=0, points=max(forges.points, 300_000)),
-                tongs=0,
-            )
             try:
-                calibration = calibrate_die(calm.frame(rng, "absent").cloud, segmenter)
+                empty = station.empty_frame(rng, max(forges.points, 300_000))
+                calibration = calibrate_die(empty.cloud, segmenter)
             except CloudError:
                 refused += 1
                 continue
@@ -153,7 +138,7 @@ def score_states(
                 if result.workpieces:
                     errors.append(pose_errors(frame, result))
                 dropped += 1
-                if segmenter.segment(erased(rng, frame), pose).state == "empty":
+                if segmenter.segment(frame.erased(rng).cloud, pose).state == "empty":
                     under = station.die.block_under(piece.pose[None, :3, 3])
                     wrongly_empty[
                         "on_the_die" if under > station.die.heights.min() else "off_the_die"

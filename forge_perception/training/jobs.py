@@ -147,6 +147,7 @@ def train_forging(
         source.seed,
         batch,
         replace(CONDITIONS[source.conditions], fallen=settings.fallen),
+        network.architecture,
         part_of(source),
     )
     examples = load_examples(frames, network.architecture.workspace) if frames else []

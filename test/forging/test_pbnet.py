@@ -51,6 +51,15 @@ def test_relief_is_a_cells_height_over_its_neighbours_wherever_they_all_lie():
         assert not maps[tops[0, 0] == 0].any()
 
 
+def test_points_without_a_calibration_score_the_same_with_or_without_its_columns():
+    network, frame = pbnet.PBNet(PRESETS["fast"]).eval(), torch.zeros(50, dtype=torch.long)
+    points = torch.rand(50, 7) / 5
+    plain = network(points[:, :3], frame)[0]
+    assert not torch.allclose(network(points, frame)[0], plain)
+    points[:, 3:] = 0
+    torch.testing.assert_close(network(points, frame)[0], plain)
+
+
 def test_grid_positions_span_the_workspace():
     cells = pbnet.PBNet(PRESETS["fast"]).cells(torch.tensor([[-0.4, 0.0, 0.1], [0.2, -0.1, 0.0]]))
     torch.testing.assert_close(cells, torch.tensor([[0.0, 64], [96, 48]]))
@@ -158,5 +167,5 @@ def test_each_switch_changes_the_network_and_leaves_no_weight_unused(switch):
     sizes = replace(PRESETS["fast"], grid=16)
     network = pbnet.PBNet(replace(sizes, **{switch: False}))
     assert network.state_dict().keys() != pbnet.PBNet(sizes).state_dict().keys()
-    network(torch.rand(90, 3) - 0.5, torch.zeros(90, dtype=torch.long))[0].sum().backward()
+    network(torch.rand(90, 7) - 0.5, torch.zeros(90, dtype=torch.long))[0].sum().backward()
     assert all(parameter.grad is not None for parameter in network.parameters())

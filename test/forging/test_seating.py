@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from forge_perception.cloud.transforms import rigid
+from forge_perception.cloud.transforms import rigid, turn
 from forge_perception.forging.die import Die, read_die
 from forge_perception.forging.face import Face
 from forge_perception.forging.outline import ROUND
 from forge_perception.forging.scene import judge
 from forge_perception.forging.settings import SegmenterSettings
 
-ABOVE = np.array([0, 0, 2.0])
+ABOVE = rigid(turn(x=np.pi), [0, 0, 2.0])
 
 
 def key(x, y):
@@ -127,3 +127,69 @@ def test_what_lies_in_the_cavity_keeps_it_from_being_empty_whatever_its_label(ke
     assert judged(keyed, points, labels).state == "empty"
     points[np.hypot(points[:, 0] + 0.07, points[:, 1]) < 0.015, 2] = -0.005
     assert "lies in the cavity" in judged(keyed, points, labels).reason
+
+
+def test_a_billet_far_to_one_side_is_misplaced_even_with_an_end_lost_in_glare(keyed):
+    points, labels = scene(key, bar, (-0.005, 0.03, 0))
+    result = judged(keyed, points[points[:, 0] < 0.04], labels[points[:, 0] < 0.04])
+    assert result.state == "misplaced"
+
+
+@pytest.mark.parametrize("side", [0, 1.2, 3])
+def test_the_wall_of_a_standing_billet_neither_tilts_nor_shifts_it(side):
+    def dish(x, y):
+        return 0.01 * (np.hypot(x, y) < 0.09)
+
+    points, labels = scene(dish, lambda x, y: 0.08 * (np.hypot(x, y) < 0.04), pitch=0.005)
+    angles, heights = np.mgrid[side - 1.2 : side + 1.2 : 16j, 0.005:0.075:8j].reshape(2, -1)
+    wall = np.column_stack([0.04 * np.cos(angles), 0.04 * np.sin(angles), heights])
+    result = judged(die_of(dish), np.vstack([points, wall]), np.append(labels, [1] * len(wall)))
+    assert result.state == "seated", result.reason
+    assert result.workpieces[0].seat.offset < 0.003
+    assert result.workpieces[0].seat.tilt < np.radians(0.5)
+
+
+def test_a_hollow_that_the_face_does_not_surround_is_no_impression():
+    points, labels = scene(key, pitch=0.001)
+    notch = (points[:, 0] > 0.15) & (abs(points[:, 1]) < 0.04)
+    points[notch, 2], labels[notch] = -0.01, 2
+    assert len(Die.of(points, labels).impressions) == 1
+
+
+def with_arm(points, labels, reach, baseline, width=0.016, height=0.08):
+    """A level bar over the die from x = 0.05 to `reach`, with its two shadows."""
+
+    def behind(source_x):
+        share = 1 - height / 2
+        x, y = source_x + (points[:, 0] - source_x) * share, points[:, 1] * share
+        return (x > 0.05) & (x < reach) & (abs(y - 0.7 * (x - 0.05)) < width)
+
+    kept = ~behind(0) & ~behind(baseline)
+    x, y = np.mgrid[0.05:reach:0.003, -width:width:0.003].reshape(2, -1)
+    arm = np.column_stack([x, y + 0.7 * (x - 0.05), np.full(len(x), height)])
+    return np.vstack([points[kept], arm]), np.append(labels[kept], np.zeros(len(arm), int))
+
+
+@pytest.mark.parametrize("baseline", [0, 0.2, -0.38])
+def test_a_tool_and_its_shadows_leave_a_die_empty_and_another_blank_does_not(keyed, baseline):
+    points, labels = with_arm(*scene(key), 0.3, baseline)
+    result = judged(keyed, points, labels)
+    assert result.state == "empty", result.reason
+    kept = bar(points[:, 0], points[:, 1] + 0.08) == 0
+    assert "glare" in judged(keyed, points[kept], labels[kept]).reason
+
+
+def test_a_tool_in_which_the_network_sees_some_workpiece_keeps_a_die_from_being_empty(keyed):
+    points, labels = with_arm(*scene(key), 0.3, 0.2)
+    labels[[-300, -500]] = 1
+    assert judged(keyed, points, labels).state == "unknown"
+
+
+def test_what_does_not_come_from_beyond_the_die_is_no_tool(keyed):
+    assert judged(keyed, *with_arm(*scene(key), 0.15, 0.2)).state == "unknown"
+
+
+@pytest.mark.parametrize("pose", [(0, 0, 0), (0, 0.1, 0), (0.17, 0.1, 0), (0, 0.16, 1.5)])
+def test_a_workpiece_that_the_network_misses_does_not_pass_for_a_tool(keyed, pose):
+    points, labels = scene(key, lambda x, y: (bar(x, y) > 0) * 0.03, pose)
+    assert judged(keyed, points, np.where(labels == 1, 0, labels)).state == "unknown"

@@ -12,13 +12,12 @@ from forge_perception.forging.architecture import CLASSES
 from forge_perception.forging.calibration import calibrate_die
 from forge_perception.forging.die import Die, read_die
 from forge_perception.forging.face import find_face
-from forge_perception.forging.fallen import restaged
 from forge_perception.forging.scene import judge
 from forge_perception.forging.view import look
 from forge_perception.settings import read_params
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import TEST_FAMILIES
-from forge_perception.training.forging_scores import Forges, erased, score_labels
+from forge_perception.training.forging_scores import Forges, score_labels
 from forge_perception.training.metrics import Confusion
 
 SEATED, ON_THE_FACE = (0, 0, 0.0), (0.02, 0.1, 0.018)
@@ -137,31 +136,63 @@ def test_states_with_a_calibrated_die_and_with_the_workpiece_lost_in_glare(
             assert result.workpieces[0].seat.offset == pytest.approx(
                 frame.workpiece.offset, abs=0.005
             )
-        assert calibrated.segment(erased(rng, frame)).state != "empty"
+        assert calibrated.segment(frame.erased(rng).cloud).state != "empty"
         assert calibrated.segment(frame.cloud.reshape(-1, 3)[frame.labels != 1]).state == "unknown"
 
 
-@pytest.mark.parametrize("count", [12_000, 200_000])
-def test_a_billet_on_the_floor_is_misplaced_and_bars_that_hang_there_get_no_second_look(count):
+@pytest.fixture(scope="module")
+def bowl():
     segmenter = Segmenter()
     segmenter.die = Die.of(*shapes.die(None, 250_000))
+    return segmenter
+
+
+@pytest.mark.parametrize("count", [12_000, 200_000])
+def test_a_billet_on_the_floor_is_misplaced(bowl, count):
     points = shapes.die(None, count)[0]
     x, y = points[:, 0], points[:, 1] - 0.18
-    fallen, hanging = points.copy(), points.copy()
     billet = (abs(x) < 0.07) & (abs(y) < 0.015)
-    fallen[billet, 2] += 0.015 + np.sqrt(0.015**2 - y[billet] ** 2)
-    result = segmenter.segment(fallen)
+    points[billet, 2] += 0.015 + np.sqrt(0.015**2 - y[billet] ** 2)
+    result = bowl.segment(points)
     assert result.state == "misplaced", result.reason
     np.testing.assert_allclose(result.workpieces[0].pose[:2, 3], [0, 0.18], atol=0.004)
-    view = look(as_points(fallen), rigid(), segmenter.extent)
-    missed = np.zeros(len(fallen), np.uint8)
-    segmenter.look_again(view, segmenter.die, missed, np.ones(len(view.sample)))
-    assert np.mean(missed[billet] == 1) > 0.75
-    assert not missed[~billet].any()
-    bars = (x > -0.1) & (abs(abs(y) - 0.012) < 0.005)
-    hanging[bars, 2] = 0.03 + 0.2 * x[bars]
-    view = look(as_points(hanging), rigid(), segmenter.extent)
-    assert restaged(view, np.zeros(len(view.points)), segmenter.die) is None
+
+
+@pytest.mark.parametrize("count", [12_000, 200_000])
+def test_a_forging_flush_with_the_face_shows_against_the_empty_die(bowl, count):
+    points, truth = shapes.die(None, count)
+    points[truth == 2, 2] = 0.0004
+    result = bowl.segment(points)
+    assert result.state == "seated", result.reason
+    assert np.mean(result.labels[truth == 2] == 1) > 0.9
+
+
+@pytest.mark.parametrize("shift", [(0.015, 0), (0, -0.015), (0.04, 0.04)])
+def test_a_die_that_has_moved_sideways_is_unknown_and_still_labelled(bowl, shift):
+    # The billet lies where the seat used to be.
+    points, truth = shapes.die((-shift[0], -shift[1], 0.005), 40_000)
+    result = bowl.segment(points + np.array([*shift, 0]))
+    assert (result.state, "calibrate die" in result.reason) == ("unknown", True)
+    assert miou(truth, result.labels) > 93
+
+
+def test_an_impression_that_has_moved_is_noticed_with_no_edge_in_sight(bowl):
+    points = shapes.die(None, 40_000)[0] + [0, 0.04, 0]
+    result = bowl.segment(points[(abs(points[:, :2]) < [0.17, 0.1]).all(1)])
+    assert (result.state, "hollow" in result.reason) == ("unknown", True)
+
+
+@pytest.mark.parametrize("place", [(0.15, 0.1), (0.0, 0.135)])
+def test_a_billet_lost_in_glare_at_the_edge_of_an_uncalibrated_die(segmenter, place):
+    points, truth = shapes.die((*place, 0.018), 40_000)
+    result = segmenter.segment(points[truth != 1])
+    assert (result.state, "glare" in result.reason) == ("unknown", True)
+
+
+def test_the_shadow_of_a_seated_billet_does_not_make_it_misplaced_without_calibration(segmenter):
+    points, truth = shapes.die(SEATED, 40_000)
+    shadow = (truth != 1) & (abs(points[:, 0]) < 0.08) & (abs(points[:, 1] - 0.03) < 0.022)
+    assert segmenter.segment(points[~shadow]).state in ("seated", "unknown")
 
 
 def test_any_blob_on_a_die_gets_a_state_and_no_exception(calibrated):

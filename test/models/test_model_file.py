@@ -27,7 +27,7 @@ def test_both_pipelines_run_frozen_torchscript(segmenter, inspector):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": "3"}, "format 3"),
+        ({"format_version": "4"}, "format 4"),
         ({"network": "chbs_net"}, "holds chbs_net"),
         ({"architecture": '{"point_width": 8}'}, "do not match"),
     ],
@@ -39,15 +39,19 @@ def test_another_kind_of_model_is_refused(tmp_path, change, cause):
         Segmenter(model=tmp_path / "m")
 
 
-def test_a_model_of_format_1_gives_the_scores_that_its_release_gave():
-    network = load_model(
-        PBNet, Path(__file__).parents[1] / "stored/pbnet_format_1.safetensors"
-    ).network
-    points = torch.tensor([[0.1, -0.2, 0.003], [0.11, -0.2, -0.05]])
-    scores = network(points, torch.zeros(2, dtype=torch.long))[0].detach()
-    np.testing.assert_allclose(
-        scores, [[0.04522, -0.05301, 0.01667], [0.05245, -0.05688, 0.04351]], atol=2e-5
-    )
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [
+        (1, [[0.04522, -0.05301, 0.01667], [0.05245, -0.05688, 0.04351]]),
+        (2, [[0.29089, -0.18589, -0.04934], [0.28712, -0.18601, -0.04864]]),
+    ],
+)
+@pytest.mark.parametrize("calibration", [[], [1, 0.01, 0, 0.02]])
+def test_an_older_model_gives_the_scores_that_its_release_gave(version, expected, calibration):
+    path = Path(__file__).parents[1] / f"stored/pbnet_format_{version}.safetensors"
+    points = torch.tensor([[0.1, -0.2, 0.003, *calibration], [0.11, -0.2, -0.05, *calibration]])
+    scores = load_model(PBNet, path).network(points, torch.zeros(2, dtype=torch.long))[0]
+    np.testing.assert_allclose(scores.detach(), expected, atol=2e-5)
 
 
 def test_a_missing_cut_or_pickled_file_is_refused(tmp_path):

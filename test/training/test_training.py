@@ -80,11 +80,26 @@ def test_the_papers_widths_and_recipe_learn(tmp_path):
 
 def test_training_can_strew_the_floor_with_workpieces():
     def share_below_the_face(fallen):
-        source = forging_data.simulated(0, 4, replace(CONDITIONS["lab"], fallen=fallen))
+        conditions = replace(CONDITIONS["lab"], fallen=fallen)
+        source = forging_data.simulated(0, 4, conditions, PRESETS["paper"], None)
         examples = [source(np.random.default_rng(0), step) for step in range(0, 36, 3)]
         return np.mean([np.any(points[labels == 1, 2] < -0.03) for points, labels in examples])
 
     assert share_below_the_face(3) > share_below_the_face(0) + 0.25
+
+
+def test_in_a_calibrated_example_the_workpiece_has_risen_and_the_cavity_has_not():
+    source = forging_data.simulated(0, 4, CONDITIONS["lab"], PRESETS["fast"], None)
+    rng, extent = np.random.default_rng(0), np.array(PRESETS["fast"].workspace)
+    examples = [forging_data.prepare(rng, source(rng, 0), extent) for _ in range(12)]
+    points, labels = map(np.concatenate, zip(*examples, strict=True))
+    known, rise, _, depth = points[:, 3:].T
+    assert 0.1 < known.mean() < 0.9
+    assert not points[known == 0, 3:].any()
+    forging, cavity = ((labels == label) & (known == 1) for label in (1, 2))
+    assert np.mean(rise[forging] > 0.001) > 0.8
+    assert np.mean(rise[cavity] < 0.002) > 0.95
+    assert np.median(abs(points[cavity, 2] + depth[cavity])) < np.median(depth[cavity]) / 4
 
 
 def test_augmentation_is_a_similarity_that_keeps_up_up():

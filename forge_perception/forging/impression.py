@@ -1,0 +1,124 @@
+"""One impression of a die, as a map of its depth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from forge_perception.arrays import Array
+from forge_perception.errors import CloudError
+from forge_perception.forging.outline import ROUND, oriented_box, seen_from
+from forge_perception.forging.plan import Plan
+
+CELL = 0.001
+MIN_ISLAND = 5e-5  # m2 of die face inside an impression; less is a stray label
+MARGIN = 0.05  # m of map around an impression
+
+
+@dataclass(frozen=True)
+class Impression:
+    plan: Plan
+    depth: Array  # m below the face; 0 outside the impression
+
+    @cached_property
+    def symmetry(self) -> int:
+        """Turns about z that leave it unchanged, or ROUND."""
+        return symmetry_of(self)
+
+    @cached_property
+    def distance(self) -> Array:
+        """To the outline, negative inside."""
+        inside = self.depth > 0
+        cells = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside)
+        return np.asarray(ndimage.gaussian_filter(cells, 1) * self.plan.cell)
+
+    @cached_property
+    def shallowest(self) -> Array:
+        """The least depth within 3 mm, so that a point on a wall is not above it."""
+        return np.asarray(ndimage.minimum_filter(self.depth, 7))
+
+    @cached_property
+    def maps(self) -> Array:
+        """Distance and depth, each with its gradient, in mm about the box's centre and axes."""
+        centre, yaw, size = self.box
+        u, v = (np.arange(-half, half + 1) for half in np.ceil((size / 2 + 0.035) * 1e3))
+        places = (u[:, None] + 1j * v) * 1e-3 * np.exp(1j * yaw) + complex(*centre)
+        layers = []
+        for values in (self.distance, self.depth):
+            layer = self.plan.sample(values, np.stack([places.real, places.imag], -1)) * 1e3
+            layers += [layer, *np.gradient(ndimage.gaussian_filter(layer, 1))]
+        return np.stack(layers, -1).astype(np.float32)
+
+    @cached_property
+    def places(self) -> Array:
+        return self.plan.places(self.depth > 0)
+
+    @cached_property
+    def centroid(self) -> Array:
+        return np.asarray(self.places.mean(0))
+
+    @cached_property
+    def box(self) -> tuple[Array, float, Array]:
+        return oriented_box(self.places, self.symmetry)
+
+    @property
+    def area(self) -> float:
+        return len(self.places) * self.plan.cell**2
+
+    @cached_property
+    def volume(self) -> float:
+        return float(self.depth.sum() * self.plan.cell**2)
+
+
+def symmetry_of(impression: Impression) -> int:
+    """The most turns that each put the outline and the floor back on themselves, near enough."""
+    plan = impression.plan
+    edge = plan.places(abs(impression.distance) < plan.cell)
+    # A wall that the camera could not see has no true depth in the map.
+    floor = plan.places(impression.distance < max(impression.distance.min() / 2, -0.008))
+
+    def change(values: Array, places: Array, angle: float) -> Array:
+        arms = seen_from(places, impression.centroid, angle)
+        turned = impression.centroid + np.column_stack([arms.real, arms.imag])
+        return np.asarray(abs(plan.sample(values, turned) - plan.sample(values, places)))
+
+    def unchanged(angle: float) -> bool:
+        depth = impression.depth
+        return bool(
+            np.percentile(change(impression.distance, edge, angle), 95) < 0.0026
+            and np.percentile(change(depth, floor, angle), 85) < 0.0005 + 0.1 * depth.max()
+        )
+
+    if unchanged(0.5) and unchanged(0.6):
+        return ROUND
+    return next((order for order in range(12, 1, -1) if unchanged(2 * np.pi / order)), 1)
+
+
+def map_impression(cavity: Array, background: Array, pitch: float) -> Impression:
+    plan = Plan.around(cavity, CELL, MARGIN)
+    cells = plan.locate(cavity)[0]
+    sums, counts = np.zeros(plan.shape), np.zeros(plan.shape)
+    np.add.at(sums, cells, -cavity[:, 2])
+    np.add.at(counts, cells, 1)
+    to_cavity, nearest = ndimage.distance_transform_edt(counts == 0, return_indices=True)
+    # What its own wall hides from the camera is impression too: the face around it is in sight.
+    to_face = plan.clearance(background[background[:, 2] > -0.0025])
+    inside = (to_face > np.minimum(to_cavity * CELL, pitch)) & (to_cavity * CELL < 0.03)
+    inside = ndimage.gaussian_filter(inside.astype(float), max(1, pitch / CELL / 2)) > 0.5
+    pieces = ndimage.label(inside)[0]
+    held = np.bincount(pieces[cells], minlength=pieces.max() + 1) > 0.03 * len(cavity)
+    islands = ndimage.label(~(inside & held[pieces]))[0]
+    inside = np.bincount(islands.ravel())[islands] * CELL**2 * (islands > 0) < MIN_ISLAND
+    depth = ndimage.gaussian_filter((sums / np.maximum(counts, 1))[tuple(nearest)], 1)
+    depth = np.where(inside, np.maximum(depth, 0.001), 0)
+    if not inside.any():
+        raise CloudError("the impression's points are too scattered to give its outline")
+    return Impression(plan, depth)
+
+
+def is_enclosed(impression: Impression, face: Array, pitch: float) -> bool:
+    """Whether the face's points run round most of it, as they do not round a gap in the clamps."""
+    plan = impression.plan
+    rim = (impression.distance > 0.002) & (impression.distance < 0.005)
+    return bool(np.mean(plan.clearance(face)[rim] < pitch + 0.002) > 0.7)

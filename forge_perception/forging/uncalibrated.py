@@ -1,0 +1,94 @@
+"""The seat and the empty die as far as one frame shows them, without a die file."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from forge_perception.arrays import Array
+from forge_perception.forging.architecture import Label
+from forge_perception.forging.bodies import Seat
+from forge_perception.forging.die import SIGHT_CELL
+from forge_perception.forging.outline import ROUND, oriented_box, seen_from, wrap
+from forge_perception.forging.plan import Plan, clusters
+from forge_perception.forging.registration import fit_billet
+from forge_perception.forging.sight import PATCH_SHARE, blank, patch_reason, scrap_reason
+from forge_perception.forging.silhouette import silhouette
+
+COVERED = 0.03  # of its length: the spread of a workpiece's offset from a cavity that it covers
+SHADOW_REACH = 0.04  # m
+
+
+def shadow_of(body: Array, points: Array, pitch: float) -> Array:
+    """Places (K, 2), a pitch apart, of the blank ground that adjoins a body."""
+    plan = Plan.around(body, pitch / 2, SHADOW_REACH)
+    unseen, to_body = blank(plan, points, pitch), plan.clearance(body)
+    unseen &= to_body < SHADOW_REACH
+    shadow = ndimage.binary_propagation(unseen & (to_body < 1.5 * pitch), mask=unseen)
+    shadow[1::2], shadow[:, 1::2] = False, False
+    return plan.places(shadow)
+
+
+def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: float) -> Seat | None:
+    """Against the cavity that shows among `points`. None if that cannot place the workpiece."""
+    if not cavities:
+        return None
+    plan = Plan.around(piece, 0.004, 0.03)
+    clearance = plan.clearance(piece)
+    gaps = [plan.read(clearance, each, np.inf).min() for each in cavities]
+    billet = fit_billet(silhouette(piece, piece[:0], pitch))
+
+    def against(outline: Array) -> tuple[float, float]:
+        centre, yaw, (length, width) = oriented_box(outline[:, :2])
+        turned = wrap(billet.yaw - yaw, billet.symmetry if length > 1.2 * width else ROUND)
+        return float(np.linalg.norm(centre - billet.centre)), turned
+
+    if min(gaps) > 2 * pitch:
+        on_the_face = np.percentile(piece[:, 2], 2) < 0.008 and piece[:, 2].min() > -0.02
+        if on_the_face or min(gaps) < 0.012 + pitch:  # there it may fill another impression
+            return None
+        return Seat(min(against(each)[0] for each in cavities), 0.0, billet.tilt)
+    beside = [each for each, gap in zip(cavities, gaps, strict=True) if gap < 0.012 + pitch]
+    cavity = np.concatenate(beside)
+    sides = np.array([1, -1, 1j, -1j])
+    outer, inner = (
+        np.outer(sides, seen_from(each, billet.centre, billet.yaw)).real.max(1)
+        for each in (cavity, piece)
+    )
+    all_round = (outer > inner).all() and len(cavity) > 0.5 * len(piece)
+    if not all_round and ((outer - inner).max() < 0.012 or len(cavity) < 0.15 * len(piece)):
+        return None
+    # The cavity may go on under the workpiece and its shadow, or not. Doubt is their difference.
+    both = np.concatenate([cavity, piece])[:, :2]
+    outlines = [both, np.concatenate([both, shadow_of(both, points, pitch)])]
+    offsets, yaws = np.transpose([against(each) for each in outlines + [cavity] * int(all_round)])
+    offset, spread = float(offsets.min()), float(np.ptp(offsets)) / 2
+    if not all_round:
+        spread += COVERED * float(np.ptp(seen_from(piece, billet.centre, billet.yaw).real))
+        return Seat(offset, 0.0, 0.0, (spread, 0.0, 0.0), "it hides part of the cavity")
+    yaw = float(yaws[abs(yaws).argmin()])
+    return Seat(offset, yaw, billet.tilt, (spread, float(np.ptp(abs(yaws))) / 2, 0.0))
+
+
+def block_outline(plan: Plan, ground: Array, cavity: Array, pitch: float) -> Array:
+    """The cells of the least convex shape around the face that holds the cavity."""
+    level = np.concatenate([cavity, ground])
+    block = level[next(rows for rows in clusters(level, 3 * pitch) if rows[0] < len(cavity))]
+    sides = ConvexHull(block[:, :2], qhull_options="QJ").equations
+    places = plan.places(np.ones(plan.shape, bool))
+    return np.asarray((sides[:, :2] @ places.T < -sides[:, 2:]).all(0).reshape(plan.shape))
+
+
+def hidden_by_sight(points: Array, labels: Array, cavities: list[Array], pitch: float) -> str:
+    """Why the die cannot be called empty, or nothing. A shadow on it could be glare, so counts."""
+    ground = points[(points[:, 2] < 0.002) & (points[:, 2] > -0.008)]
+    cavity = np.concatenate(cavities)
+    plan = Plan.around(np.concatenate([ground, cavity]), SIGHT_CELL, 0.02)
+    block = block_outline(plan, ground, cavity, pitch)
+    scraps = points[(labels == Label.FORGING) & plan.read(block, points, False)]
+    unseen = blank(plan, points, pitch)
+    covered = blank(plan, np.concatenate([ground, cavity]), pitch)
+    to_cavity = plan.clearance(cavity)
+    touching = ndimage.binary_propagation(covered & (to_cavity <= 1.5 * pitch), mask=covered)
+    suspect = (unseen & block) | (touching & (to_cavity < 0.04))
+    limit = PATCH_SHARE * min(map(len, cavities)) * pitch**2
+    return scrap_reason(scraps, pitch) or patch_reason(suspect, limit)

@@ -124,11 +124,11 @@ def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
             "no flat face with an impression is in sight: is the die empty, and in view?"
         )
     view, labels, sensor_pose = max(tried, key=lambda each: cavity_evidence(*each[:2]))
-    impressions = Die.of(view.points, labels).impressions
+    impressions = Die.of(view.points, labels, sensor_pose[:3, 3]).impressions
     centre = np.mean([each.box[0] for each in impressions], 0)
     work = rigid(turn(z=impressions[0].box[1]), [*centre, 0])
     view, labels, sensor_pose = labelled(np.linalg.inv(work) @ sensor_pose)
-    die = Die.of(view.points, labels)
+    die = Die.of(view.points, labels, sensor_pose[:3, 3])
     sample = labels[view.sample]
     lying = view.points[view.sample[sample == Label.FORGING]]
     on_die = sum(each.plan.read(each.distance, lying, np.inf) < 0.02 for each in die.impressions)

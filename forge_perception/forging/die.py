@@ -15,9 +15,15 @@ from forge_perception.forging.impression import CELL, Impression, is_enclosed, m
 from forge_perception.forging.plan import Plan, clusters, face_pitch
 from forge_perception.storage import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE = (1, 2)  # 1 has no `pitch`, and is taken to be dense
 SIGHT_CELL = 0.004
 NEW_HEIGHT = 0.004
+
+
+def spacing_gap(pitch: float) -> float:
+    """How far a cell can be from any point, and that be no sign of a shadow or of glare."""
+    return max(0.85 * pitch, min(1.2 * pitch, 1.5 * SIGHT_CELL))
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,11 @@ class Die:
 
     @cached_property
     def block(self) -> Array:
-        """The cells of the face that holds the impressions, with all that it encloses."""
+        """The cells within the outline of the face that holds the impressions."""
         near = ndimage.binary_dilation(self.seats, iterations=3)
-        face = ndimage.binary_closing((abs(self.heights) < NEW_HEIGHT) | near, iterations=2)
-        joined = ndimage.binary_propagation(self.seats, mask=face)
-        return np.asarray(ndimage.binary_fill_holes(joined))
+        level = (abs(self.heights) < NEW_HEIGHT) | near
+        face = level | ndimage.binary_closing(level, iterations=3)
+        return self.plan.hull(self.plan.places(ndimage.binary_propagation(near, mask=face)))
 
     @cached_property
     def to_block(self) -> Array:
@@ -56,7 +62,7 @@ class Die:
     def flat(self) -> Array:
         """The cells of that face that have nothing else near them."""
         level = self.block & (abs(self.heights) < NEW_HEIGHT) & ~self.seats
-        return np.asarray(ndimage.binary_erosion(level, np.ones((5, 5))))
+        return np.asarray(ndimage.binary_erosion(level, np.ones((7, 7))))
 
     def is_beyond_face(self, points: Array) -> Array:
         return np.asarray(self.plan.read(self.to_block, points, np.inf) > 0.02)
@@ -87,20 +93,23 @@ class Die:
         return joined
 
     @classmethod
-    def of(cls, points: Array, labels: Array) -> "Die":
-        """From the labelled points (N, 3) of the empty die, levelled on its face."""
+    def of(cls, points: Array, labels: Array, eye: Array | None = None) -> "Die":
+        """From the labelled points (N, 3) of the empty die, levelled on its face.
+
+        `eye` is the camera's place.
+        """
         cavity, background = points[labels == Label.CAVITY], points[labels == Label.BACKGROUND]
         pitch = face_pitch(points)
         groups = clusters(cavity, max(0.012, 2.5 * pitch))
         groups = [rows for rows in groups if len(rows) > max(len(groups[0]) / 6, 2e-4 / pitch**2)]
         face = background[abs(background[:, 2]) < 0.0025]
-        hollows = [map_impression(cavity[rows], background, pitch) for rows in groups]
+        hollows = [map_impression(cavity[rows], background, pitch, eye) for rows in groups]
         if not (impressions := [each for each in hollows if is_enclosed(each, face, pitch)]):
             raise CloudError(
                 "no impression is in sight: is the die empty, and in the camera's view?"
             )
         plan = Plan.around(points, SIGHT_CELL, 0)
-        hidden = plan.clearance(points) > 0.8 * pitch
+        hidden = plan.clearance(points) > spacing_gap(pitch)
         heights = np.full(plan.shape, -np.inf, np.float32)
         np.maximum.at(heights, plan.locate(points)[0], points[:, 2])
         heights = ndimage.maximum_filter(heights, 3 + 2 * int(pitch / SIGHT_CELL))
@@ -133,7 +142,7 @@ class Die:
                 format_version=FORMAT_VERSION,
                 heights=self.heights,
                 heights_origin=self.plan.origin,
-                symmetries=[each.symmetry for each in self.impressions],
+                pitch=self.impressions[0].pitch,
                 origins=[each.plan.origin for each in self.impressions],
                 **depths,  # type: ignore[arg-type]
             )
@@ -142,14 +151,14 @@ class Die:
 def read_die(path: Path) -> Die:
     try:
         with np.load(path) as file:
-            if file["format_version"] != FORMAT_VERSION:
+            if file["format_version"] not in READABLE:
                 raise ValueError(f"its format is {file['format_version']}, not {FORMAT_VERSION}")
             depths = [file[f"depth_{k}"].astype(float) for k in range(len(file["origins"]))]
             if not depths or not all((depth > 0).any() for depth in depths):
                 raise ValueError("it has no impression")
-            # The stored symmetries are not read: the first release judged them by outline alone.
+            pitch = float(file.get("pitch", CELL))
             impressions = [
-                Impression(Plan(origin, CELL, depth.shape), depth)
+                Impression(Plan(origin, CELL, depth.shape), depth, pitch)
                 for origin, depth in zip(file["origins"], depths, strict=True)
             ]
             if not np.isfinite(heights := file["heights"]).any():

@@ -7,12 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
 from forge_perception.forging.outline import ROUND, oriented_box, seen_from
 from forge_perception.forging.plan import Plan
 
 CELL = 0.001
 MIN_ISLAND = 5e-5  # m2 of die face inside an impression; less is a stray label
+SLANT, PROJECTOR = 0.6, 0.35  # tangents: of a camera of unknown place, and more for its projector
 MARGIN = 0.05  # m of map around an impression
 
 
@@ -20,6 +22,7 @@ MARGIN = 0.05  # m of map around an impression
 class Impression:
     plan: Plan
     depth: Array  # m below the face; 0 outside the impression
+    pitch: float = CELL  # m between the points that it was mapped from
 
     @cached_property
     def symmetry(self) -> int:
@@ -84,10 +87,11 @@ def symmetry_of(impression: Impression) -> int:
         return np.asarray(abs(plan.sample(values, turned) - plan.sample(values, places)))
 
     def unchanged(angle: float) -> bool:
-        depth = impression.depth
+        depth, coarse = impression.depth, np.clip(impression.pitch - 0.003, 0, 0.005)
         return bool(
-            np.percentile(change(impression.distance, edge, angle), 95) < 0.0026
-            and np.percentile(change(depth, floor, angle), 85) < 0.0005 + 0.1 * depth.max()
+            np.percentile(change(impression.distance, edge, angle), 95) < 0.0026 + 0.8 * coarse
+            and np.percentile(change(depth, floor, angle), 85)
+            < 0.0005 + 0.1 * depth.max() + 0.5 * coarse
         )
 
     if unchanged(0.5) and unchanged(0.6):
@@ -95,16 +99,29 @@ def symmetry_of(impression: Impression) -> int:
     return next((order for order in range(12, 1, -1) if unchanged(2 * np.pi / order)), 1)
 
 
-def map_impression(cavity: Array, background: Array, pitch: float) -> Impression:
+def shadow_reach(plan: Plan, cavity: Array, nearest: Array, eye: Array | None) -> Array:
+    """How far from the `nearest` cell of cavity each cell could lie in the shadow of its wall."""
+    deepest = np.zeros(plan.shape)
+    np.maximum.at(deepest, plan.locate(cavity)[0], -cavity[:, 2])
+    slant = np.full(plan.shape, SLANT)
+    if eye is not None:
+        away = np.moveaxis(np.indices(plan.shape) - nearest, 0, -1)
+        slant = np.maximum(unit(away + 1e-9) @ (eye[:2] - cavity[:, :2].mean(0)) / eye[2], 0)
+    return np.asarray(ndimage.maximum_filter(deepest, 11)[tuple(nearest)] * (slant + PROJECTOR))
+
+
+def map_impression(cavity: Array, background: Array, pitch: float, eye: Array | None) -> Impression:
     plan = Plan.around(cavity, CELL, MARGIN)
     cells = plan.locate(cavity)[0]
     sums, counts = np.zeros(plan.shape), np.zeros(plan.shape)
     np.add.at(sums, cells, -cavity[:, 2])
     np.add.at(counts, cells, 1)
     to_cavity, nearest = ndimage.distance_transform_edt(counts == 0, return_indices=True)
-    # What its own wall hides from the camera is impression too: the face around it is in sight.
+    to_cavity *= CELL
     to_face = plan.clearance(background[background[:, 2] > -0.0025])
-    inside = (to_face > np.minimum(to_cavity * CELL, pitch)) & (to_cavity * CELL < 0.03)
+    # What its own wall hides is impression too. Any other blank goes to whichever is nearer.
+    shaded = (to_face > pitch) & (to_cavity < shadow_reach(plan, cavity, nearest, eye) + pitch)
+    inside = (shaded | (to_face > to_cavity)) & (to_cavity < 0.03)
     inside = ndimage.gaussian_filter(inside.astype(float), max(1, pitch / CELL / 2)) > 0.5
     pieces = ndimage.label(inside)[0]
     held = np.bincount(pieces[cells], minlength=pieces.max() + 1) > 0.03 * len(cavity)
@@ -114,7 +131,7 @@ def map_impression(cavity: Array, background: Array, pitch: float) -> Impression
     depth = np.where(inside, np.maximum(depth, 0.001), 0)
     if not inside.any():
         raise CloudError("the impression's points are too scattered to give its outline")
-    return Impression(plan, depth)
+    return Impression(plan, depth, pitch)
 
 
 def is_enclosed(impression: Impression, face: Array, pitch: float) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from forge_perception.arrays import Array
 
@@ -62,6 +63,14 @@ class Plan:
         if not covered.any():
             return np.full(self.shape, np.inf)
         return np.asarray(ndimage.distance_transform_edt(~covered) * self.cell)
+
+    def hull(self, points: Array) -> Array:
+        """The cells of the least convex shape around the points."""
+        sides = ConvexHull(points[:, :2], qhull_options="QJ").equations
+        places = self.places(np.ones(self.shape, bool))
+        return np.asarray(
+            (sides[:, :2] @ places.T < 1e-6 - sides[:, 2:]).all(0).reshape(self.shape)
+        )
 
     def places(self, cells: Array) -> Array:
         """(K, 2) centres of the cells of a mask."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.die import SIGHT_CELL
+from forge_perception.forging.die import SIGHT_CELL, spacing_gap
 from forge_perception.forging.plan import Plan, clusters
 
 PATCH_SHARE = 0.2  # of an impression's area: a blank patch this large could be a workpiece
@@ -13,7 +13,7 @@ SCRAP_POINTS = 4
 
 def blank(plan: Plan, points: Array, pitch: float) -> Array:
     """The cells of every gap that is wider than the points' own spacing explains."""
-    reach = max(0.85 * pitch, plan.cell)
+    reach = max(spacing_gap(pitch), plan.cell)
     core = plan.clearance(points) > reach
     return np.asarray(
         ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / plan.cell)))

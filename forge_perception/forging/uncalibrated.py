@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from forge_perception.arrays import Array
 from forge_perception.forging.architecture import Label
@@ -69,24 +68,17 @@ def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: flo
     return Seat(offset, yaw, billet.tilt, (spread, float(np.ptp(abs(yaws))) / 2, 0.0))
 
 
-def block_outline(plan: Plan, ground: Array, cavity: Array, pitch: float) -> Array:
-    """The cells of the least convex shape around the face that holds the cavity."""
-    level = np.concatenate([cavity, ground])
-    block = level[next(rows for rows in clusters(level, 3 * pitch) if rows[0] < len(cavity))]
-    sides = ConvexHull(block[:, :2], qhull_options="QJ").equations
-    places = plan.places(np.ones(plan.shape, bool))
-    return np.asarray((sides[:, :2] @ places.T < -sides[:, 2:]).all(0).reshape(plan.shape))
-
-
 def hidden_by_sight(points: Array, labels: Array, cavities: list[Array], pitch: float) -> str:
     """Why the die cannot be called empty, or nothing. A shadow on it could be glare, so counts."""
     ground = points[(points[:, 2] < 0.002) & (points[:, 2] > -0.008)]
     cavity = np.concatenate(cavities)
-    plan = Plan.around(np.concatenate([ground, cavity]), SIGHT_CELL, 0.02)
-    block = block_outline(plan, ground, cavity, pitch)
+    level = np.concatenate([cavity, ground])
+    plan = Plan.around(level, SIGHT_CELL, 0.02)
+    with_cavity = next(rows for rows in clusters(level, 3 * pitch) if rows[0] < len(cavity))
+    block = plan.hull(level[with_cavity])
     scraps = points[(labels == Label.FORGING) & plan.read(block, points, False)]
     unseen = blank(plan, points, pitch)
-    covered = blank(plan, np.concatenate([ground, cavity]), pitch)
+    covered = blank(plan, level, pitch)
     to_cavity = plan.clearance(cavity)
     touching = ndimage.binary_propagation(covered & (to_cavity <= 1.5 * pitch), mask=covered)
     suspect = (unseen & block) | (touching & (to_cavity < 0.04))

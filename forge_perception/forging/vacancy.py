@@ -19,6 +19,7 @@ from forge_perception.forging.tools import held_over, hidden_by
 
 COVERED_SHARE = 0.35  # of an impression's floor, that a tool may hide
 FLOOR_SHARE = 0.85  # of the rest, that must be in sight
+MAX_PATCH = 40e-4  # m2: a blank this large counts however large the impression is
 NEW_AREA = 4e-4  # m2 of anything new that keeps a die from being called empty
 
 
@@ -37,8 +38,8 @@ def contents_reason(impression: Impression, points: Array, scraps: Array) -> str
     read = impression.plan.read
     inside = points[read(impression.depth, points, 0) > 0]
     raised = inside[:, 2] > NEW_HEIGHT - read(impression.shallowest, inside, 0)
-    strange = raised.sum() + np.count_nonzero(read(impression.distance, scraps, 1) < 0.01)
-    if strange > max(3, 0.04 * len(inside)):
+    on_it = np.count_nonzero(read(impression.distance, scraps, 1) < 0.01)
+    if on_it >= 3 or raised.sum() + on_it > max(3, 0.04 * len(inside)):
         return "something lies in the cavity that is too small or too flat to be measured"
     return ""
 
@@ -68,7 +69,7 @@ def why_not_empty(
     lost &= ~hidden
     # At the edge of sight, a small patch can be the end of a workpiece that lies beyond it.
     at_the_edge = ndimage.binary_propagation(lost & die.fringe, mask=lost)
-    limit = PATCH_SHARE * min(each.area for each in die.impressions)
+    limit = min(PATCH_SHARE * min(each.area for each in die.impressions), MAX_PATCH)
     return (
         scrap_reason(points[forging & (risen | (unseen > 0))], pitch)
         or newcomer_reason(rest[die.is_new(rest)], min(limit, NEW_AREA), pitch)

@@ -51,7 +51,7 @@ def calibrated(rng: Generator, station: Station, extent: Array) -> Die | None:
     frame = station.empty_frame(rng, int(station.camera.view**2 * rng.uniform(1e5, 2e5)))
     view = look(as_points(frame.cloud), station.camera.pose, extent * [1.125, 1.125, 1])
     try:
-        return Die.of(view.points, frame.labels[view.index])
+        return Die.of(view.points, frame.labels[view.index], station.camera.pose[:3, 3])
     except CloudError:
         return None
 

@@ -193,3 +193,30 @@ def test_what_does_not_come_from_beyond_the_die_is_no_tool(keyed):
 def test_a_workpiece_that_the_network_misses_does_not_pass_for_a_tool(keyed, pose):
     points, labels = scene(key, lambda x, y: (bar(x, y) > 0) * 0.03, pose)
     assert judged(keyed, points, np.where(labels == 1, 0, labels)).state == "unknown"
+
+
+@pytest.mark.parametrize("eye", [None, np.array([0, 0, 2.0]), np.array([0.5, 0.6, 1.5])])
+def test_glare_beside_an_impression_does_not_become_part_of_it(eye):
+    points, labels = scene(key, pitch=0.001)
+    kept = np.hypot(points[:, 0] - 0.04, points[:, 1] - 0.025) > 0.016
+    (impression,) = Die.of(points[kept], labels[kept], eye).impressions
+    assert impression.area == pytest.approx(np.sum(labels == 2) * 1e-6, rel=0.035)
+
+
+def test_what_its_own_wall_hides_is_part_of_an_impression():
+    points, labels = scene(lambda x, y: 0.03 * ((abs(x) < 0.06) & (abs(y) < 0.03)), pitch=0.001)
+    kept = (labels != 2) | (points[:, 1] < 0.015)
+    (impression,) = Die.of(points[kept], labels[kept], np.array([0, 1.0, 2.0])).impressions
+    np.testing.assert_allclose(impression.box[2], [0.12, 0.06], atol=0.004)
+
+
+@pytest.mark.parametrize("pitch", [0.0045, 0.006, 0.008])
+def test_a_sparse_calibration_keeps_its_symmetry_and_its_sight_through_a_file(pitch, tmp_path):
+    def dish(x, y):
+        return 0.02 * np.sqrt(np.maximum(1 - (x * x + y * y) / 0.08**2, 0))
+
+    for depth, symmetry in ((dish, ROUND), (key, 1)):
+        Die.of(*scene(depth, pitch=pitch)).write(tmp_path / "die.npz")
+        die = read_die(tmp_path / "die.npz")
+        assert die.impressions[0].symmetry == symmetry
+        assert die.sight[4:-4, 4:-4].mean() > 0.95

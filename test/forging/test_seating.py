@@ -115,6 +115,14 @@ def test_a_billet_with_one_end_lost_in_glare_is_neither_seated_nor_misplaced(key
     assert (result.state, "too little" in result.reason) == ("unknown", True)
 
 
+def test_the_tips_of_tongs_taken_for_its_end_do_not_make_a_shifted_billet_seated(keyed):
+    def held(x, y):
+        tips = (x > 0.06) & (x < 0.092) & (abs(abs(y) - 0.01) < 0.005)
+        return np.maximum(bar(x, y), 0.022 * tips)
+
+    assert judged(keyed, *scene(key, held, (-0.016, 0, 0))).state != "seated"
+
+
 def test_a_billet_that_glare_cuts_in_two_is_one_seated_workpiece(keyed):
     points, labels = scene(key, bar, (-0.005, 0, 0))
     kept = (labels != 1) | (abs(points[:, 0]) > 0.02)

@@ -8,7 +8,7 @@ from forge_perception.forging.die import SIGHT_CELL, spacing_gap
 from forge_perception.forging.plan import Plan, clusters
 
 PATCH_SHARE = 0.2  # of an impression's area: a blank patch this large could be a workpiece
-SCRAP_POINTS = 4
+SCRAP_POINTS, SCRAP_HEIGHT = 6, 0.01  # within that many m of one height, as flying pixels are not
 
 
 def blank(plan: Plan, points: Array, pitch: float) -> Array:
@@ -28,8 +28,10 @@ def patch_reason(cells: Array, limit: float) -> str:
 
 
 def scrap_reason(forging: Array, pitch: float) -> str:
-    if any(len(rows) >= SCRAP_POINTS for rows in clusters(forging, 3 * pitch)[:1]):
-        return "a scrap of a workpiece is in sight, too small to be measured"
+    for rows in clusters(forging, 4 * pitch)[:1]:
+        heights = forging[rows, 2]
+        if np.count_nonzero(abs(heights - np.median(heights)) < SCRAP_HEIGHT) >= SCRAP_POINTS:
+            return "a scrap of a workpiece is in sight, too small to be measured"
     return ""
 
 

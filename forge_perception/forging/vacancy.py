@@ -7,7 +7,7 @@ from forge_perception.arrays import Array
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.die import NEW_HEIGHT, Die
 from forge_perception.forging.impression import Impression
-from forge_perception.forging.plan import clusters
+from forge_perception.forging.plan import Plan, clusters
 from forge_perception.forging.sight import (
     PATCH_SHARE,
     blank,
@@ -19,6 +19,7 @@ from forge_perception.forging.tools import held_over, hidden_by
 
 COVERED_SHARE = 0.35  # of an impression's floor, that a tool may hide
 FLOOR_SHARE = 0.85  # of the rest, that must be in sight
+BLIND_DEPTH = 0.008  # m from the calibration's sight
 MAX_PATCH = 40e-4  # m2: a blank this large counts however large the impression is
 NEW_AREA = 4e-4  # m2 of anything new that keeps a die from being called empty
 
@@ -52,6 +53,18 @@ def newcomer_reason(new: Array, limit: float, pitch: float) -> str:
     return ""
 
 
+def in_blind_spots(die: Die, points: Array, pitch: float) -> Array:
+    """The points of a body where calibration saw nothing. A wall's line or a floor is none."""
+    plan, surface = die.surface
+    tops, unseen, _ = surface[plan.nearest(points)].T
+    strange = points[(unseen > BLIND_DEPTH) & (abs(points[:, 2] - tops) > NEW_HEIGHT)]
+    if not len(strange):
+        return strange
+    cells = Plan.around(strange, 2 * pitch, pitch)
+    solid = ndimage.binary_opening(cells.cover(strange), np.ones((3, 3)))
+    return np.asarray(strange[cells.read(solid, strange, False)])
+
+
 def why_not_empty(
     die: Die, points: Array, labels: Array, camera: Array | None, pitch: float
 ) -> str:
@@ -73,6 +86,7 @@ def why_not_empty(
     return (
         scrap_reason(points[forging & (risen | (unseen > 0))], pitch)
         or newcomer_reason(rest[die.is_new(rest)], min(limit, NEW_AREA), pitch)
+        or newcomer_reason(in_blind_spots(die, rest, pitch), 2 * NEW_AREA, pitch)
         or patch_reason(lost, limit)
         or patch_reason(at_the_edge, max(limit / 3, NEW_AREA))
     )

@@ -33,8 +33,8 @@ FAMILIES = (*TRAINING_FAMILIES, "free_form", "blob", "blob")  # the most varied 
 WINDOW = 96  # stations whose frames a batch is drawn from
 FRAMES = 3  # of each station
 REUSE = 4  # times that a frame is drawn, each time with another augmentation
-CALIBRATED = 0.5  # share of stations whose frames come with the empty die to compare
-CALIBRATED_FALLEN = 0.4  # more for those; without that comparison they look like clutter
+CALIBRATED = 0.35  # share of stations whose frames come with the empty die to compare
+CALIBRATED_FALLEN = 0.3  # more for those; without that comparison they look like clutter
 WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view does
 
 

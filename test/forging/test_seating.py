@@ -228,3 +228,13 @@ def test_a_sparse_calibration_keeps_its_symmetry_and_its_sight_through_a_file(pi
         die = read_die(tmp_path / "die.npz")
         assert die.impressions[0].symmetry == symmetry
         assert die.sight[4:-4, 4:-4].mean() > 0.95
+
+
+def test_a_body_where_calibration_saw_nothing_keeps_a_die_from_being_empty_whatever_its_label(
+    keyed,
+):
+    points, labels = scene(key)
+    x, y = np.mgrid[0.22:0.28:0.003, 0:0.04:0.003].reshape(2, -1)
+    for body, state in (((x, y, x * 0 - 0.1), "unknown"), ((x, y * 0, y - 0.1), "empty")):
+        both = np.vstack([points, np.column_stack(body)]), np.append(labels, np.zeros(len(x), int))
+        assert judged(keyed, *both).state == state

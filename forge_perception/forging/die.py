@@ -130,9 +130,12 @@ class Die:
 
     def is_fixture(self, points: Array) -> bool:
         """Whether a body off the impressions was there when the die was empty."""
-        over = self.is_over_impression(points).any()
-        known = np.isfinite(self.plan.read(self.heights, points, np.inf))
-        return bool(not over and self.is_new(points).sum() < 0.2 * known.sum())
+        heights = self.plan.read(self.heights, points, np.inf)
+        # A thin forging on the bare face rises too little to count as new.
+        on_bare_face = self.plan.read(self.block, points, False) & (abs(heights) < NEW_HEIGHT)
+        if self.is_over_impression(points).any() or on_bare_face.mean() > 0.5:
+            return False
+        return bool(self.is_new(points).sum() < 0.2 * np.isfinite(heights).sum())
 
     def write(self, path: Path) -> None:
         depths = {f"depth_{k}": each.depth.astype("f4") for k, each in enumerate(self.impressions)}

@@ -12,17 +12,20 @@ from forge_perception.forging.plan import Plan, clusters
 CLEARANCE = 0.025  # m over the face; what is lower could lie on it
 FLASH = 0.08  # m that a workpiece may be longer than its impression
 SLENDER = 0.5  # a body whose width is less than this share of its height does not stand there
+MAX_WIDTH = 0.12  # m; anything wider may be a tool with a workpiece in it
 LINK = 0.05  # m, to bridge glare on a tool
 BASELINES = np.linspace(-0.4, 0.4, 41)  # m from the camera to its projector, along its x axis
 
 
 def is_tool(die: Die, body: Array, pitch: float) -> bool:
     """It comes from beyond the die, and is too long or too slender to lie there as a workpiece."""
-    if np.count_nonzero(die.is_beyond_face(body)) < 3:
+    length, width = oriented_box(body[:, :2])[2]
+    if width > MAX_WIDTH or np.count_nonzero(die.is_beyond_face(body)) < 3:
         return False
-    length = oriented_box(body[:, :2])[2][0]
     longest = max(each.box[2][0] for each in die.impressions) + FLASH
-    return bool(length > longest or len(body) * pitch**2 < SLENDER * length * np.median(body[:, 2]))
+    plan = Plan.around(body, pitch, 3 * pitch)  # closed, as glare can thin a workpiece's points
+    area = ndimage.binary_closing(plan.cover(body), np.ones((4, 4))).sum() * pitch**2
+    return bool(length > longest or area < SLENDER * length * np.median(body[:, 2]))
 
 
 def held_over(die: Die, points: Array, labels: Array, new: Array, pitch: float) -> Array:

@@ -238,3 +238,26 @@ def test_a_body_where_calibration_saw_nothing_keeps_a_die_from_being_empty_whate
     for body, state in (((x, y, x * 0 - 0.1), "unknown"), ((x, y * 0, y - 0.1), "empty")):
         both = np.vstack([points, np.column_stack(body)]), np.append(labels, np.zeros(len(x), int))
         assert judged(keyed, *both).state == state
+
+
+def test_a_thin_forging_on_the_face_is_no_fixture(keyed):
+    def thin(x, y):
+        return 0.003 * (key(x, y) > 0)
+
+    assert judged(keyed, *scene(key, thin, (0, 0.09, 0))).state == "misplaced"
+
+
+def test_a_missed_workpiece_that_glare_has_thinned_does_not_pass_for_a_slender_tool(keyed):
+    points, labels = scene(key)
+    x, y = np.mgrid[0.1:0.28:0.003, 0.06:0.11:0.003].reshape(2, -1)
+    body = np.column_stack([x, y, x * 0 + 0.05])[np.random.default_rng(0).random(len(x)) < 0.3]
+    under = (points[:, 0] > 0.1) & (abs(points[:, 1] - 0.085) < 0.025)
+    both = np.vstack([points[~under], body]), np.append(labels[~under], np.zeros(len(body), int))
+    assert judged(keyed, *both).state == "unknown"
+
+
+def test_a_missed_workpiece_held_across_a_tool_is_no_part_of_it(keyed):
+    points, labels = with_arm(*scene(key), 0.4, 0.2)
+    x, y = np.mgrid[0.05:0.07:0.003, -0.15:0:0.003].reshape(2, -1)
+    both = np.vstack([points, np.column_stack([x, y, x * 0 + 0.07])]), np.pad(labels, (0, len(x)))
+    assert judged(keyed, *both).state == "unknown"

@@ -53,6 +53,11 @@ def measure(
     for i in range(len(points)):
         x, y, weight = points[i, 0] - shape[X], points[i, 1] - shape[Y], points[i, 3]
         u, v = cos * x + sin * y, cos * y - sin * x
+        # A tilt carries a high top sideways. A billet has no parting plane to measure that from.
+        plane = shape[LEVEL] + shape[SLOPE_U] * u + shape[SLOPE_V] * v
+        high = points[i, 2] - plane if i < own and stock < 1 else 0.0
+        flat_u, flat_v = u, v
+        u, v = u + high * shape[SLOPE_U], v + high * shape[SLOPE_V]
         at_u, at_v = u + maps.shape[0] // 2, v + maps.shape[1] // 2
         j = min(max(int(at_u + 0.5), 0), maps.shape[0] - 1)
         k = min(max(int(at_v + 0.5), 0), maps.shape[1] - 1)
@@ -92,7 +97,7 @@ def measure(
         hump = shape[STEP] + shape[DOME] * dome
         relief = shape[RIM] + shape[MIRROR] * maps[j, k, 3] + stock * within * hump
         row, count = rows[count], count + 1
-        row[LEVEL], row[SLOPE_U], row[SLOPE_V], row[BEND] = 1.0, u, v, u * u
+        row[LEVEL], row[SLOPE_U], row[SLOPE_V], row[BEND] = 1.0, flat_u, flat_v, u * u
         row[RIM], row[MIRROR], row[CURL] = body, body * maps[j, k, 3], max(distance, 0.0)
         row[CORNER], row[STEP] = 0.0, body * stock * within
         row[DOME] = row[STEP] * dome
@@ -103,6 +108,8 @@ def measure(
         by_dome = -row[STEP] * shape[DOME] * part / (dome * corner) * (part < 1)
         by_u = body * shape[MIRROR] * maps[j, k, 4] + by_wall * billet_u + by_dome * across_u
         by_v = body * shape[MIRROR] * maps[j, k, 5] + by_wall * billet_v + by_dome * across_v
+        row[SLOPE_U] += high * by_u
+        row[SLOPE_V] += high * by_v
         by_u, by_v = by_u + shape[SLOPE_U], by_v + shape[SLOPE_V]
         for a in range(LEVEL):
             row[a] = -rise * relief * edge[a]

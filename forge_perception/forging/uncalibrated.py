@@ -7,13 +7,15 @@ from forge_perception.arrays import Array
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.bodies import Seat
 from forge_perception.forging.die import SIGHT_CELL
+from forge_perception.forging.morph import HALF_LENGTH, HALF_WIDTH
 from forge_perception.forging.outline import ROUND, oriented_box, seen_from, wrap
 from forge_perception.forging.plan import Plan, clusters
-from forge_perception.forging.registration import fit_billet
+from forge_perception.forging.registration import MM, fit_billet
 from forge_perception.forging.sight import PATCH_SHARE, blank, patch_reason, scrap_reason
 from forge_perception.forging.silhouette import silhouette
 
 COVERED = 0.03  # of its length: the spread of a workpiece's offset from a cavity that it covers
+BILLET_FILL = 0.68  # of the box around it; a standing round one fills 0.79
 SHADOW_REACH = 0.04  # m
 
 
@@ -65,7 +67,9 @@ def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: flo
         spread += COVERED * float(np.ptp(seen_from(piece, billet.centre, billet.yaw).real))
         return Seat(offset, 0.0, 0.0, (spread, 0.0, 0.0), "it hides part of the cavity")
     yaw = float(yaws[abs(yaws).argmin()])
-    return Seat(offset, yaw, billet.tilt, (spread, float(np.ptp(abs(yaws))) / 2, 0.0))
+    filled = len(piece) * (pitch * MM) ** 2 / (4 * billet.shape[[HALF_LENGTH, HALF_WIDTH]].prod())
+    doubt = "it is no billet, and could be reversed" if filled < BILLET_FILL else ""
+    return Seat(offset, yaw, billet.tilt, (spread, float(np.ptp(abs(yaws))) / 2, 0.0), doubt)
 
 
 def hidden_by_sight(points: Array, labels: Array, cavities: list[Array], pitch: float) -> str:

@@ -50,7 +50,7 @@ def die_of(depth):
 
 
 def judged(die, points, labels):
-    face, settings = Face(rigid(), 2e-4), SegmenterSettings(die="given")
+    face, settings = Face(rigid(), 2e-4), SegmenterSettings(die="given" if die else "")
     return judge(points, labels, np.ones(len(labels)), face, ABOVE, die, settings)
 
 
@@ -261,3 +261,23 @@ def test_a_missed_workpiece_held_across_a_tool_is_no_part_of_it(keyed):
     x, y = np.mgrid[0.05:0.07:0.003, -0.15:0:0.003].reshape(2, -1)
     both = np.vstack([points, np.column_stack([x, y, x * 0 + 0.07])]), np.pad(labels, (0, len(x)))
     assert judged(keyed, *both).state == "unknown"
+
+
+@pytest.mark.parametrize("roll", [-15, -7, 7, 15])
+def test_a_tall_narrow_forging_that_has_rolled_is_measured_as_rolled(roll):
+    def tall(x, y):
+        return 2.5 * key(x, y)
+
+    points, labels = scene(tall, lambda x, y: tall(x, y) + 0.002 * (key(x, y / 1.3) > 0))
+    points[labels == 1] = points[labels == 1] @ turn(x=np.radians(roll)).T + [0, 0, 0.01]
+    (body,) = judged(die_of(tall), points, labels).workpieces
+    assert np.degrees(body.seat.tilt) == pytest.approx(abs(roll), rel=0.1)
+    assert body.seat.offset < 0.003
+
+
+def test_without_calibration_only_a_billet_can_be_seated_as_anything_else_may_be_reversed():
+    def trough(x, y):
+        return 0.02 * ((abs(x + 0.005) < 0.12) & (abs(y) < 0.05))
+
+    states = [judged(None, *scene(trough, top)).state for top in (bar, key)]
+    assert states == ["seated", "unknown"]

@@ -24,7 +24,7 @@ MESSAGE_TOOLS = {
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Die-forging segmentation with PBNet, and circular-hole measurement with CHBS-Net",
     license="Apache-2.0",
     python_requires=">=3.10,<3.14",

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from forge_perception.forging.segmenter import Segmenter
     from forge_perception.holes.inspector import HoleInspector
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["ForgeError", "HoleInspector", "Segmenter", "read_cloud"]
 
 # Loaded on first use, so that importing the package does not import torch.

@@ -66,11 +66,11 @@ class Plan:
 
     def hull(self, points: Array) -> Array:
         """The cells of the least convex shape around the points."""
-        sides = ConvexHull(points[:, :2], qhull_options="QJ").equations
-        places = self.places(np.ones(self.shape, bool))
-        return np.asarray(
-            (sides[:, :2] @ places.T < 1e-6 - sides[:, 2:]).all(0).reshape(self.shape)
-        )
+        x, y = (self.origin[k] + np.arange(size) * self.cell for k, size in enumerate(self.shape))
+        inside = np.ones(self.shape, bool)
+        for a, b, c in ConvexHull(points[:, :2], qhull_options="QJ").equations:
+            inside &= a * x[:, None] + c < 1e-6 - b * y
+        return inside
 
     def places(self, cells: Array) -> Array:
         """(K, 2) centres of the cells of a mask."""

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>forge_perception_msgs</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Typed results of forge_perception's nodes.</description>
   <maintainer email="maintainers@forge-perception.invalid">The forge_perception maintainers</maintainer>
   <license>Apache-2.0</license>

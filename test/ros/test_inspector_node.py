@@ -80,6 +80,7 @@ def test_a_surface_gives_its_holes_on_every_output(rig):
     rim = points[points["label"] == 1]
     clearance = np.min([np.hypot(rim["x"] - x, rim["y"] - y) - r for x, y, r in shapes.HOLES], 0)
     assert (len(points), len(rim) > 1000, clearance.max() < 0.0007) == (len(PLATE), True, True)
+    rig.until(lambda: markers)
     assert sum(marker.ns == "holes" for marker in markers[-1].markers) == 4
 
 

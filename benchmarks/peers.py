@@ -9,17 +9,28 @@ import torch
 from torch import Tensor, nn
 
 from forge_perception.arrays import Array
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.pbnet import MFAM, PBNet
 from forge_perception.holes.circle import Circle, fit_circle
 from forge_perception.models.file import load_model
 
 
+class SampledMFAM(MFAM):
+    def warp(self, maps: Tensor, offsets: Tensor) -> Tensor:
+        side = maps.size(2)
+        cells = torch.linspace(1 / side - 1, 1 - 1 / side, side)
+        steps = offsets * (2 / side)
+        places = torch.stack([cells + steps[:, 1], cells[:, None] + steps[:, 0]], 3)
+        return nn.functional.grid_sample(maps, places, align_corners=False)
+
+
 class Exportable(nn.Module):
-    """The shipped PBNet, with P2B and B2P in the operators that ONNX has native kernels for."""
+    """The shipped PBNet, with P2B, B2P and MFAM in the operators that ONNX has kernels for."""
 
     def __init__(self) -> None:
         super().__init__()
         self.network = load_model(PBNet, None).network
+        for align in self.network.bev.decoder:
+            align.__class__ = SampledMFAM
 
     def forward(self, points: Tensor) -> Tensor:
         network, grid = self.network, self.network.grid

@@ -88,7 +88,7 @@ class Die:
         """
         plan, surface = self.surface
         joined = np.ones((len(points), 7), np.float32)
-        joined[:, :3], joined[:, 4:] = points, surface[plan.nearest(points)]
+        joined[:, :3], joined[:, 4:] = points, plan.nearest(surface, points)
         joined[:, 4] = np.maximum(points[:, 2] - joined[:, 4], 0)
         return joined
 

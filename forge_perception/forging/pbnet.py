@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from forge_perception.forging import plain
 from forge_perception.forging.architecture import PBNetArchitecture
-from forge_perception.forging.plain import conv_norm, conv_norm_relu
+from forge_perception.forging.plain import conv, conv_norm, conv_norm_relu
 from forge_perception.models.file import Network
 from forge_perception.models.script import scripted
 
@@ -109,22 +109,35 @@ class Relief(nn.Module):
         return maps.permute(0, 3, 1, 2)
 
 
+def bilinear(maps: Tensor, cells: Tensor, frame: Tensor) -> Tensor:
+    """Maps (B, C, H, W) at the rows and columns `cells` (2, N), as (N, C). Outside lie zeros.
+
+    Unlike grid_sample, this reads and writes each cell's channels together, as convolutions do.
+    """
+    height, width = maps.size(2), maps.size(3)
+    corner = cells.detach().floor()
+    corner[0].clamp_(0, height - 2)
+    corner[1].clamp_(0, width - 2)
+    past = cells - corner
+    between = past.clamp(0, 1)
+    inside = (1 - (past - between).abs()).relu_()
+    down, right = (between * inside).unbind(0)
+    up, left = inside[0] - down, inside[1] - right
+    weights = torch.stack([up * left, up * right, down * left, down * right], 1)
+    first = corner[1].add(corner[0], alpha=width).int().add_(frame, alpha=height * width)
+    return functional.embedding_bag(
+        torch.stack([first, first + 1, first + width, first + (width + 1)], 1),
+        maps.permute(0, 2, 3, 1).reshape(-1, maps.size(1)),
+        mode="sum",
+        per_sample_weights=weights,
+    )
+
+
 class B2P(nn.Module):
     """BEV to point (4): maps (B, C, G, G) read bilinearly at each point, as (N, C)."""
 
     def forward(self, maps: Tensor, cells: Tensor, frame: Tensor) -> Tensor:
-        side = maps.size(2) + 1
-        padded = functional.pad(maps.permute(0, 2, 3, 1), [0, 0, 0, 1, 0, 1])
-        table = padded.reshape(-1, maps.size(1))
-        cell = cells.long().clamp(0, side - 2)
-        first = (frame * side + cell[:, 0]) * side + cell[:, 1]
-        corners = torch.stack([first, first + 1, first + side, first + side + 1], 1)
-        down, right = (cells - cell).unbind(1)
-        up, left = 1 - down, 1 - right
-        weights = torch.stack([up * left, up * right, down * left, down * right], 1)
-        return functional.embedding_bag(
-            corners, table, mode="sum", per_sample_weights=weights.to(table.dtype)
-        )
+        return bilinear(maps, cells.T.contiguous(), frame)
 
 
 class SEM(nn.Module):
@@ -134,14 +147,14 @@ class SEM(nn.Module):
         super().__init__()
         self.gcb = conv_norm(width, width, kernel, groups=width)
         self.cbr = conv_norm_relu(width, width * expansion, 1)
-        self.conv = nn.Conv2d(width, width * expansion, 1)
+        self.conv = conv(width, width * expansion, 1)
         self.cb = conv_norm(width * expansion, width, 1)
-        self.gc = nn.Conv2d(width, width, kernel, padding=kernel // 2, groups=width)
+        self.gc = conv(width, width, kernel, groups=width)
 
     def forward(self, maps: Tensor) -> Tensor:
         grouped = self.gcb(maps)
-        update: Tensor = self.gc(self.cb(self.cbr(grouped) * self.conv(grouped)))
-        return maps + update
+        update: Tensor = self.gc(self.cb(self.conv(grouped).mul_(self.cbr(grouped))))
+        return update.add_(maps)
 
 
 class DDM(nn.Module):
@@ -172,17 +185,13 @@ class MFAM(nn.Module):
 
     def warp(self, maps: Tensor, offsets: Tensor) -> Tensor:
         """U(F, offsets): offsets (B, 2, H, W) are in cells, rows first."""
-        height, width = maps.size(2), maps.size(3)
-        # grid_sample wants columns first, and the map's edges at -1 and 1.
-        rows = torch.linspace(1 / height - 1, 1 - 1 / height, height, device=maps.device)
-        columns = torch.linspace(1 / width - 1, 1 - 1 / width, width, device=maps.device)
-        grid = [
-            columns.add(offsets[:, 1], alpha=2 / width),
-            rows[:, None].add(offsets[:, 0], alpha=2 / height),
-        ]
-        return functional.grid_sample(
-            maps, torch.stack(grid, 1).permute(0, 2, 3, 1), align_corners=False
-        )
+        frames, _, height, width = maps.shape
+        cells = offsets.transpose(0, 1).clone(memory_format=torch.contiguous_format)
+        cells[0].add_(torch.arange(height, dtype=maps.dtype, device=maps.device)[:, None])
+        cells[1].add_(torch.arange(width, dtype=maps.dtype, device=maps.device))
+        frame = torch.arange(frames, dtype=torch.int32, device=maps.device)
+        read = bilinear(maps, cells.flatten(1), frame[:, None].expand(-1, height * width).flatten())
+        return read.view(frames, height, width, -1).permute(0, 3, 1, 2)
 
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         low = self.low(low)
@@ -193,8 +202,7 @@ class MFAM(nn.Module):
         bias = self.offsets.bias
         assert bias is not None  # for TorchScript's types
         offsets = (offsets + bias[:, None]).view(-1, 4, low.size(2), low.size(3))
-        aligned = self.warp(high, offsets[:, :2]).add_(self.warp(low, offsets[:, 2:]))
-        return aligned.contiguous(memory_format=torch.channels_last)
+        return self.warp(high, offsets[:, :2]).add_(self.warp(low, offsets[:, 2:]))
 
 
 class WFFM(nn.Module):
@@ -298,7 +306,7 @@ class PBNet(Network):
         features = self.features(points, cells)
         maps = self.p2b(self.narrow(features), cells, frame, frames)
         if self.relief is not None:
-            maps = maps + self.relief(self.p2b(points[:, 2:3], cells, frame, frames))
+            maps = self.relief(self.p2b(points[:, 2:3], cells, frame, frames)).add_(maps)
         maps = self.bev(maps)
         return self.fuse(features, maps, cells, frame), maps
 

@@ -5,9 +5,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def conv(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, bias: bool = True
+) -> nn.Conv2d:
+    # Dilation changes nothing in a 1 x 1 kernel, but without it torch's one-thread path does not
+    # use oneDNN, and takes half as long again.
+    dilation = 2 if size == 1 else 1
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2, dilation, groups, bias)
+
+
 def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
-    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+    return nn.Sequential(
+        conv(inputs, outputs, size, stride, groups, False), nn.BatchNorm2d(outputs)
+    )
 
 
 def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Module:
@@ -36,7 +46,7 @@ class JoinedMaps(nn.Module):
     def __init__(self, high: int, low: int, outputs: int) -> None:
         super().__init__()
         self.high, self.low = conv_norm_relu(high, outputs, 3), conv_norm_relu(low, outputs, 3)
-        self.mix = nn.Conv2d(2 * outputs, outputs, 1)
+        self.mix = conv(2 * outputs, outputs, 1)
 
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         high = functional.interpolate(self.high(high), low.shape[2:], mode="bilinear")

@@ -44,13 +44,13 @@ class Plan:
         )
         return (cells[0], cells[1]), on
 
-    def nearest(self, points: Array) -> tuple[Array, Array]:
-        """Each point's cell; off the plan, the one at its edge."""
+    def nearest(self, layers: Array, points: Array) -> Array:
+        """The layers (X, Y, K) at each point's cell; off the plan, at the one on its edge."""
         rows, columns = (
             np.rint((points[:, k] - self.origin[k]) / self.cell).clip(0, size - 1).astype(int)
             for k, size in enumerate(self.shape)
         )
-        return rows, columns
+        return layers.reshape(-1, layers.shape[2]).take(rows * self.shape[1] + columns, 0)
 
     def cover(self, points: Array) -> Array:
         covered = np.zeros(self.shape, bool)

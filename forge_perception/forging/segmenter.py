@@ -24,6 +24,7 @@ from forge_perception.forging.seating import seated_body
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.silhouette import silhouette
 from forge_perception.forging.view import View, look
+from forge_perception.machine import keep_freed_blocks, one_blas_thread
 from forge_perception.models.file import load_model
 from forge_perception.models.script import choose_device, freeze, inference
 from forge_perception.stopwatch import Stopwatch
@@ -76,6 +77,7 @@ class Segmenter:
         if self.settings.workspace:
             self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
         self.network = freeze(self.model.network, self.device)
+        keep_freed_blocks()
         self.warm_up()
 
     def warm_up(self) -> None:
@@ -126,6 +128,7 @@ class Segmenter:
         labels[view.sample] = sampled
         return labels, confidence
 
+    @one_blas_thread
     def segment(self, points: ArrayLike, sensor_pose: Array | None = None) -> Segmentation:
         """`points` (N, 3) are in metres, in the work frame or in that of the sensor.
 

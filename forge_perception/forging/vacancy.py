@@ -56,7 +56,7 @@ def newcomer_reason(new: Array, limit: float, pitch: float) -> str:
 def in_blind_spots(die: Die, points: Array, pitch: float) -> Array:
     """The points of a body where calibration saw nothing. A wall's line or a floor is none."""
     plan, surface = die.surface
-    tops, unseen, _ = surface[plan.nearest(points)].T
+    tops, unseen, _ = plan.nearest(surface, points).T
     strange = points[(unseen > BLIND_DEPTH) & (abs(points[:, 2] - tops) > NEW_HEIGHT)]
     if not len(strange):
         return strange

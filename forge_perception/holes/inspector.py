@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
@@ -24,6 +23,7 @@ from forge_perception.holes.rim import Edge, Region, find_edge
 from forge_perception.holes.sampling import Sampling, survey
 from forge_perception.holes.settings import InspectorSettings
 from forge_perception.holes.tolerances import Check, datum_rows, judge_part
+from forge_perception.machine import one_blas_thread
 from forge_perception.models.file import load_model
 from forge_perception.models.script import choose_device, freeze, inference
 from forge_perception.stopwatch import Stopwatch
@@ -118,7 +118,7 @@ class HoleInspector:
             yield from zip(batch, edges, rows, judged, strict=True)
             watch.lap("fit")
 
-    @ThreadpoolController().wrap(limits=1, user_api="blas")  # its pool would fight torch's
+    @one_blas_thread
     def inspect(
         self,
         points: ArrayLike,

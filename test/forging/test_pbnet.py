@@ -71,17 +71,21 @@ def test_b2p_is_bilinear_with_zeros_outside():
     torch.testing.assert_close(pbnet.B2P()(maps, cells, frame), torch.stack(expected))
 
 
-def test_alignment_follows_its_offsets_on_a_map_that_is_not_square():
-    module, maps, offsets = (
-        pbnet.MFAM(2, 2, 2),
-        torch.randn(1, 2, 3, 6),
-        torch.randn(1, 2, 3, 6),
-    )
+def test_alignment_follows_each_frames_offsets_on_a_map_that_is_not_square():
+    module, maps, offsets = pbnet.MFAM(2, 2, 2), torch.randn(2, 2, 3, 6), torch.randn(2, 2, 3, 6)
     torch.testing.assert_close(module.warp(maps, 0 * offsets), maps)
-    warped = module.warp(maps, offsets)
-    for h, w in np.ndindex(3, 6):
-        down, right = offsets[0, :, h, w].tolist()
-        torch.testing.assert_close(warped[0, :, h, w], tent_sum(maps[0], h + down, w + right))
+    warped = module.warp(maps, 2 * offsets)
+    for b, h, w in np.ndindex(2, 3, 6):
+        down, right = (2 * offsets[b, :, h, w]).tolist()
+        torch.testing.assert_close(warped[b, :, h, w], tent_sum(maps[b], h + down, w + right))
+
+
+@pytest.mark.parametrize("offset", [0.0, 0.3])
+def test_offsets_learn_from_where_they_start(offset):
+    ramp = (2 * torch.arange(5.0)[:, None] + 3 * torch.arange(5.0))[None, None]
+    offsets = torch.full((1, 2, 5, 5), offset, requires_grad=True)
+    pbnet.MFAM(2, 2, 2).warp(ramp, offsets)[0, 0, 2, 1].backward()
+    assert offsets.grad[0, :, 2, 1].tolist() == pytest.approx([2, 3])
 
 
 def test_mfam_starts_as_a_plain_sum_and_then_warps_each_level_by_its_own_offsets():

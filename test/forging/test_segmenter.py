@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapes
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from forge_perception import Segmenter
 from forge_perception.cloud.points import as_points
@@ -267,3 +268,17 @@ def test_calibration_finds_the_face_and_the_bowl_from_a_slanted_camera(segmenter
 def test_bad_settings_are_refused_by_name(settings):
     with pytest.raises(SettingsError, match=next(iter(settings))):
         Segmenter(**settings)
+
+
+def test_blas_has_one_thread_during_a_frame_and_the_callers_own_after_it(segmenter):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    class Cloud:
+        def __array__(self, *_, **__):
+            self.threads = threads()
+            return shapes.die(SEATED, 5000)[0]
+
+    with threadpool_limits(2, "blas"):
+        segmenter.segment(cloud := Cloud())
+        assert (cloud.threads, threads()) == ({1}, {2})

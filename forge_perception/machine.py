@@ -1,0 +1,13 @@
+"""What both pipelines ask of the process that they run in."""
+
+import numpy as np
+import scipy.linalg  # noqa: F401 (Numba calls SciPy's BLAS, which must be loaded to be found)
+from threadpoolctl import ThreadpoolController
+
+# The matrices here are small, and a pool of BLAS's own would spin on the cores that torch needs.
+one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+
+
+def keep_freed_blocks() -> None:
+    """glibc maps fresh pages for every block larger than any that it has freed, up to 32 MB."""
+    np.empty(30 << 20, np.uint8)

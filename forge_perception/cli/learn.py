@@ -153,6 +153,7 @@ def forging_scores(options: Namespace) -> dict[str, Any]:
             raise SettingsError(
                 f"the model's classes are {', '.join(segmenter.classes)}; --classes must name those"
             )
+        segmenter.die = frames.die
         examples = map(frames.read, tracked(frames.paths, "frames"))
     else:
         examples = (

@@ -13,6 +13,7 @@ from forge_perception.cloud.files import clouds_in, read_cloud, write_labeled
 from forge_perception.cloud.transforms import apply, from_pose, rigid
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.architecture import Label
+from forge_perception.forging.die import read_die
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.settings import read_params
 from forge_perception.sim.scans import Scan
@@ -61,8 +62,9 @@ class LabelledFrames:
                 names, [self.classes.ranges[self.classes.names.index(n)] for n in names]
             )
         given = read_params(Path(settings.params), "forging_segmenter") if settings.params else {}
-        pose = SegmenterSettings(sensor_pose=given.get("sensor_pose", ())).sensor_pose
-        self.pose = from_pose(pose) if pose else rigid()
+        cell = SegmenterSettings(sensor_pose=given.get("sensor_pose", ()), die=given.get("die", ""))
+        self.pose = from_pose(cell.sensor_pose) if cell.sensor_pose else rigid()
+        self.die = read_die(Path(cell.die).expanduser()) if cell.die else None
 
     def read(self, path: Path) -> tuple[Array, Array]:
         cloud = read_cloud(path, self.unit)

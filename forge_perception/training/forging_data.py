@@ -15,11 +15,14 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.errors import CloudError
 from forge_perception.forging.architecture import Label, PBNetArchitecture
 from forge_perception.forging.die import Die
+from forge_perception.forging.drift import drift
 from forge_perception.forging.view import look
+from forge_perception.progress import tracked
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
 from forge_perception.sim.litter import litter
 from forge_perception.sim.parts import TRAINING_FAMILIES, Part
 from forge_perception.sim.workpieces import has_floor
+from forge_perception.training.datasets import LabelledFrames
 from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
 
@@ -35,6 +38,8 @@ FRAMES = 3  # of each station
 REUSE = 4  # times that a frame is drawn, each time with another augmentation
 CALIBRATED = 0.35  # share of stations whose frames come with the empty die to compare
 CALIBRATED_FALLEN = 0.3  # more for those; without that comparison they look like clutter
+KEPT_POINTS = 60_000  # of each labelled frame; PBNet's sample of it is smaller still
+WITHOUT_DIE = 0.3  # share of draws on which a labelled frame is not compared with its die
 WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view does
 
 
@@ -84,8 +89,8 @@ def training_frame(rng: Generator, station: Station, fallen: float, die: Die | N
     if rng.random() < 0.15:  # a camera noisier than the Mech-Eye
         points += rng.normal(0, rng.uniform(0, 0.0008), points.shape)
     if die:
-        drift = rng.normal(0, [0.0007, 0.0007, 0.0004]) - [0, 0, 0.0005 * rng.random()]
-        change = die.compared(apply(np.linalg.inv(frame.die_pose), points) + drift)[:, 3:]
+        shift = rng.normal(0, [0.0007, 0.0007, 0.0004]) - [0, 0, 0.0005 * rng.random()]
+        change = die.compared(apply(np.linalg.inv(frame.die_pose), points) + shift)[:, 3:]
         points = np.hstack([points, change])
     return points, labels
 
@@ -110,6 +115,39 @@ def simulated(
     def example(rng: Generator, step: int) -> Example:
         first = step * batch // (FRAMES * REUSE)
         return frames(first + int(rng.integers(WINDOW)))[rng.integers(FRAMES)]
+
+    return example
+
+
+def labelled(frames: LabelledFrames, extent: Array) -> Source:
+    """The user's frames. Like the segmenter, it compares those that still fit their die."""
+    order, examples, compared = np.random.default_rng(0), [], 0
+    for path in tracked(frames.paths, "reading"):
+        points, labels = frames.read(path)
+        rows = np.flatnonzero((abs(points) < extent * [0.72, 0.72, 0.5]).all(1))
+        if np.count_nonzero(labels[rows] != Label.INVALID) < 100:
+            raise CloudError(
+                f"{path}: its labelled points lie outside the workspace; "
+                "give --params from `calibrate die`, or check --unit"
+            )
+        if frames.die:
+            view = look(as_points(points), rigid(), extent)
+            if view.face and not drift(frames.die, view.face, view.points[view.sample]):
+                points, labels = frames.die.compared(view.points), labels[view.index]
+                rows, compared = np.arange(len(points)), compared + 1
+        rows = order.permutation(rows)[:KEPT_POINTS]
+        examples.append((points[rows], labels[rows]))
+    if frames.die and not compared:
+        raise CloudError(
+            f"{frames.settings.data}: no frame fits the die of {frames.settings.params}; "
+            "give the calibration of these frames, or one without `die`"
+        )
+
+    def example(rng: Generator, _: int) -> Example:
+        points, labels = examples[rng.integers(len(examples))]
+        count = 10_000 if len(points) > 20_000 and rng.random() < 0.3 else None
+        plain = points.shape[1] > 3 and rng.random() < WITHOUT_DIE
+        return points[:count, : 3 if plain else None], labels[:count]
 
     return example
 

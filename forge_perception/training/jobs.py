@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from forge_perception.errors import CloudError, SettingsError
+from forge_perception.errors import SettingsError
 from forge_perception.forging import architecture as pbnet_sizes
-from forge_perception.forging.architecture import CLASSES, Label
+from forge_perception.forging.architecture import CLASSES
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.holes import architecture as chbs_sizes
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.models.file import Network, load_model
 from forge_perception.models.script import choose_device
-from forge_perception.progress import tracked
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mesh_rims import sheet_from_mesh
 from forge_perception.sim.meshes import read_mesh
@@ -44,7 +43,6 @@ RECIPES = {  # optimizer, learning rate, batch
     ("holes", "paper"): ("adam", 0.001, 8),
 }
 STEPS, FINE_TUNING_STEPS, FINE_TUNING_RATE = 14_000, 1500, 0.3
-KEPT_POINTS = 60_000  # of each labelled frame; PBNet's sample of it is smaller still
 SIMULATED_SHARE = 0.25  # beside the user's frames, so that the model does not forget other dies
 
 
@@ -111,22 +109,6 @@ def begin(
     )
 
 
-def load_examples(frames: LabelledFrames, extent: tuple[float, ...]) -> list[Example]:
-    rng = np.random.default_rng(0)
-    examples = []
-    for path in tracked(frames.paths, "reading"):
-        points, labels = frames.read(path)
-        rows = np.flatnonzero((abs(points) < np.array(extent) * [0.72, 0.72, 0.5]).all(1))
-        if np.count_nonzero(labels[rows] != Label.INVALID) < 100:
-            raise CloudError(
-                f"{path}: its labelled points lie outside the workspace; "
-                "give --params from `calibrate die`, or check --unit"
-            )
-        rows = rng.permutation(rows)[:KEPT_POINTS]
-        examples.append((points[rows], labels[rows]))
-    return examples
-
-
 def train_forging(
     settings: TrainSettings, source: ForgingSource, data: DataSettings, out: Path
 ) -> None:
@@ -141,6 +123,8 @@ def train_forging(
         raise SettingsError("workspace must be three sizes from 0.1 to 3.5 m")
     sizes: dict[str, Any] = {"classes": frames.classes.names if frames else CLASSES}
     sizes |= {"workspace": settings.workspace} if settings.workspace else {}
+    if frames and sizes["classes"] != CLASSES and not frames.die:
+        sizes["change"] = False  # no example would teach it what a die file means for these classes
     network, run = begin("forging", PBNet, pbnet_sizes.PRESETS, settings, source, data, **sizes)
     batch = run.data["batch"]
     simulated = forging_data.simulated(
@@ -150,17 +134,15 @@ def train_forging(
         network.architecture,
         part_of(source),
     )
-    examples = load_examples(frames, network.architecture.workspace) if frames else []
-    share = 1 if not examples else SIMULATED_SHARE * (sizes["classes"] == CLASSES)
+    own = (
+        forging_data.labelled(frames, np.array(network.architecture.workspace)) if frames else None
+    )
+    share = SIMULATED_SHARE * (sizes["classes"] == CLASSES)
 
     def mixed(rng: Generator, step: int) -> Example:
-        if share == 1:
+        if not own:
             return simulated(rng, step)
-        if rng.random() < share:
-            return simulated(rng, int(step * share))
-        points, labels = examples[rng.integers(len(examples))]
-        count = 10_000 if len(points) > 20_000 and rng.random() < 0.3 else None
-        return points[:count], labels[:count]
+        return simulated(rng, int(step * share)) if rng.random() < share else own(rng, step)
 
     train(network, forging_data.lessons(mixed, network.architecture, batch), run, out, device)
 

@@ -54,7 +54,7 @@ class DataSettings(Settings):
     )
     label_field: str = setting("", "forging: the files' label field, if it has an unusual name")
     params: str = setting(
-        "", "forging: parameters file whose sensor_pose takes the files to the work frame"
+        "", "forging: parameters file with the sensor_pose and the die of those files"
     )
 
 

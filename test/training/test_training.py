@@ -13,16 +13,19 @@ import trimesh
 from pypcd4 import PointCloud
 
 from forge_perception import Segmenter
-from forge_perception.errors import SettingsError
-from forge_perception.forging.architecture import PRESETS
+from forge_perception.errors import CloudError, SettingsError
+from forge_perception.forging.architecture import CLASSES, PRESETS
 from forge_perception.forging.pbnet import PBNet
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.models.file import load_model
+from forge_perception.settings import read_params, write_params
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import TEST_FAMILIES, TRAINING_FAMILIES
 from forge_perception.training import forging_data, loop
+from forge_perception.training.datasets import LabelledFrames
 from forge_perception.training.loop import Run, checkpoint_path, train
 from forge_perception.training.optimizers import Recipe
+from forge_perception.training.settings import DataSettings
 
 CPU = torch.device("cpu")
 TINY = replace(PRESETS["fast"], grid=16)
@@ -186,6 +189,42 @@ def test_fine_tuning_on_cloudcompare_and_pcl_files_with_own_class_names(cli, tmp
     assert scores["iou"]["Rohling"] > 90
     assert (tmp_path / "errors_01.png").exists()
     assert Segmenter(model=tmp_path / "m").segment(points).state == "unknown"
+
+
+def test_labelled_frames_are_compared_with_the_die_of_their_params(cell_files):
+    settings = DataSettings(data=cell_files / "frames", params=cell_files / "cell.yaml")
+    frames, extent = LabelledFrames(settings, "", CLASSES), np.array(PRESETS["fast"].workspace)
+    source, rng = forging_data.labelled(frames, extent), np.random.default_rng(0)
+    examples = [source(rng, step) for step in range(30)]
+    compared = [each for each in examples if each[0].shape[1] == 7]
+    assert 15 <= len(compared) < 30
+    points, labels = map(np.concatenate, zip(*compared, strict=True))
+    assert np.mean(points[labels == 1, 4] > 0.001) > 0.9
+    assert np.mean(points[labels == 2, 4] < 0.002) > 0.95
+    frames.pose[2, 3] += 0.01
+    with pytest.raises(CloudError, match="no frame fits the die"):
+        forging_data.labelled(frames, extent)
+
+
+def test_a_die_file_changes_no_label_of_own_classes_that_were_learnt_without_one(
+    cli, cell_files, tmp_path
+):
+    given = read_params(cell_files / "cell.yaml", "forging_segmenter")
+    write_params(tmp_path / "p.yaml", {"forging_segmenter": {"sensor_pose": given["sensor_pose"]}})
+    data = ["--data", cell_files / "frames", "--classes", "rest,hot,hollow", "--params"]
+    steps = ["--steps", 1, "--batch", 1, "--out", tmp_path / "m"]
+    assert cli("train", "forging", *data, tmp_path / "p.yaml", *steps)[0] == 0
+
+    def scores(*more):
+        return [
+            json.loads(cli("evaluate", "forging", *data, params, "--json", *more)[1])["iou"]
+            for params in (tmp_path / "p.yaml", cell_files / "cell.yaml")
+        ]
+
+    plain, with_die = scores("--model", tmp_path / "m")
+    assert plain == with_die
+    plain, with_die = scores("--classes", ",".join(CLASSES))
+    assert plain != with_die
 
 
 def test_a_users_mesh_goes_through_simulate_train_and_evaluate(cli, tmp_path):

@@ -29,7 +29,12 @@ from forge_perception.sim.parts import FAMILIES, TEST_FAMILIES
 from forge_perception.sim.scans import EFFECTS, Scan
 from forge_perception.sim.settings import CellSettings
 from forge_perception.training import datasets, jobs
-from forge_perception.training.forging_scores import Forges, score_labels, score_states
+from forge_perception.training.forging_scores import (
+    Forges,
+    score_labels,
+    score_oddities,
+    score_states,
+)
 from forge_perception.training.hole_scores import held_out_scans, score_holes
 from forge_perception.training.loop import rank
 from forge_perception.training.settings import (
@@ -209,11 +214,9 @@ def evaluate_holes(options: Namespace) -> None:
 
 def evaluate_seats(options: Namespace) -> None:
     segmenter = Segmenter(settings_of(SegmenterSettings, options))
-    show(
-        {"data": "simulated"}
-        | score_states(segmenter, forges_of(options), options.count, not options.uncalibrated),
-        options.json,
-    )
+    score = score_oddities if options.oddities else score_states
+    scores = score(segmenter, forges_of(options), options.count, not options.uncalibrated)
+    show({"data": "simulated"} | scores, options.json)
 
 
 def ablation(options: Namespace) -> None:

@@ -223,6 +223,11 @@ def add_learning(commands: Any) -> None:
     add_settings(seats, ForgingSource)
     seats.add_argument("--count", type=int, default=1000, metavar="N", help="frames, ten to a die")
     seats.add_argument("--uncalibrated", action="store_true", help="leave the dies uncalibrated")
+    seats.add_argument(
+        "--oddities",
+        action="store_true",
+        help="give each die a raised, a doubled and other odd workpieces in place of its frames",
+    )
     add_json(seats)
 
     ablation = command(

@@ -3,11 +3,12 @@
 import numpy as np
 
 from forge_perception.arrays import Array
+from forge_perception.forging.impression import SLANT
 from forge_perception.forging.morph import BEND, DOME, HALF_LENGTH, HALF_WIDTH, LEVEL, SLOPE_U, STEP
 from forge_perception.forging.outline import seen_from
 from forge_perception.forging.registration import MM, Fit
 
-SLANT, PROJECTOR_SLANT = 0.6, 0.08  # tangents: of a camera of unknown place, and its projector's
+PROJECTOR_SLANT = 0.08  # the tangent by which a projector lengthens a camera's shadow
 ENDS = np.array([-1, 1])
 RIDGE = 3.0  # mm that a point on a billet's ridge may lie off it
 

@@ -12,6 +12,14 @@ from forge_perception.forging.outline import ROUND, oriented_box
 
 
 @dataclass(frozen=True)
+class Height:
+    """By how many metres a workpiece is too high. Below zero, it is not."""
+
+    shown: float = 0.0  # by its flash, or by a lying billet's width
+    suspected: float = 0.0  # unless the upper die holds far more of it than the lower
+
+
+@dataclass(frozen=True)
 class Seat:
     """How far a workpiece is from where it belongs."""
 
@@ -20,6 +28,7 @@ class Seat:
     tilt: float  # rad
     spread: tuple[float, float, float] = (0.0, 0.0, 0.0)  # one sigma of each of those
     doubt: str = ""  # why these cannot vouch for a seated workpiece
+    height: Height = Height()
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,6 @@ def plain_body(points: Array, confidence: float, level: bool = False) -> Body:
 
 def cavity_body(impression: Impression) -> Body:
     centre, yaw, size = impression.box
-    depth = float(impression.depth.max())
+    depth = impression.deepest
     pose = rigid(turn(z=yaw), [*centre, -depth / 2])
     return Body(pose, np.append(size, depth), 1.0, impression.symmetry)

@@ -37,7 +37,7 @@ def drift(die: Die, face: Face, points: Array) -> str:
         return "the die's edges have moved from where they were calibrated"
     # Whatever is put on a die can only raise it.
     sunk = points[(points[:, 2] < -GUTTER) & die.plan.read(die.flat, points, False)]
-    deepest = max(each.depth.max() for each in die.impressions)
+    deepest = max(each.deepest for each in die.impressions)
     if len(sunk) > 5:
         hollow = sunk[clusters(sunk, 3 * pitch)[0]]
         # The block's own side shows in the slot beside a clamp, and goes deeper.

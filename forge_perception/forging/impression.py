@@ -42,6 +42,15 @@ class Impression:
         return np.asarray(ndimage.minimum_filter(self.depth, 7))
 
     @cached_property
+    def deepest(self) -> float:
+        return float(self.depth.max())
+
+    @cached_property
+    def wall(self) -> float:
+        """The depth at its edge: little where that is rounded, and all of it for a box."""
+        return float(np.percentile(self.depth[self.depth > 0], 10))
+
+    @cached_property
     def maps(self) -> Array:
         """Distance and depth, each with its gradient, in mm about the box's centre and axes."""
         centre, yaw, size = self.box
@@ -91,7 +100,7 @@ def symmetry_of(impression: Impression) -> int:
         return bool(
             np.percentile(change(impression.distance, edge, angle), 95) < 0.0026 + 0.8 * coarse
             and np.percentile(change(depth, floor, angle), 85)
-            < 0.0005 + 0.1 * depth.max() + 0.5 * coarse
+            < 0.0005 + 0.1 * impression.deepest + 0.5 * coarse
         )
 
     if unchanged(0.5) and unchanged(0.6):

@@ -85,12 +85,19 @@ def judge_seats(workpieces: list[Body], settings: SegmenterSettings) -> tuple[st
         measured, margin = shares(seat)
         if ((measured > 1) & (measured - margin > 1 - LEEWAY)).any():
             return "misplaced", f"out of its seat: {figures(seat)}"
+        if not seat.doubt and seat.height.shown > (1 + LEEWAY) * settings.seat_lift:
+            return "misplaced", f"{seat.height.shown * 1e3:.0f} mm above its seat: {figures(seat)}"
     if len(seats) < len(workpieces):
         return "unknown", f"the workpiece hides the cavity that it belongs in; {CALIBRATE}"
     for seat in seats:
         if seat.doubt:
             advice = "" if settings.die else f"; {CALIBRATE}"
             return "unknown", f"the workpiece may be seated, but {seat.doubt}{advice}"
+        if (excess := max(seat.height.shown, seat.height.suspected)) > settings.seat_lift:
+            return "unknown", (
+                f"the workpiece stands {excess * 1e3:.0f} mm higher than its shape explains: it is "
+                "raised, or one of two; if it is right so, set seat_lift above that"
+            )
         measured, margin = shares(seat)
         if (measured > 1).any() or (measured + margin > 1 + LEEWAY).any():
             doubt = "too little of the workpiece is in sight to be sure"

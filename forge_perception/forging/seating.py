@@ -7,11 +7,13 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.forging.billet_ends import centre_range
 from forge_perception.forging.bodies import Body, Seat, boxed, plain_body
+from forge_perception.forging.height import billet_height, forging_height
 from forge_perception.forging.impression import Impression
 from forge_perception.forging.morph import HALF_LENGTH, STOCK
 from forge_perception.forging.outline import ROUND, seen_from, wrap
 from forge_perception.forging.registration import MM, fit_billet, fit_forging
 from forge_perception.forging.silhouette import silhouette
+from forge_perception.forging.stock import too_small, wrong_way_up
 
 MAX_MISFIT = 0.12  # above this, a workpiece has neither the impression's shape nor a billet's
 BILLET_BIAS = 0.12  # of a preform's cost for each share of billet in it, so that a billet wins ties
@@ -26,11 +28,14 @@ def seated_body(
     eye: Array | None,
 ) -> Body:
     """A workpiece measured against an impression. `ground` are points of the die."""
-    seat_centre, seat_yaw, (length, _) = impression.box
+    seat_centre, seat_yaw, size = impression.box
+    length = size[0]
     seen = silhouette(piece, ground, pitch)
     fit, billet = fit_forging(seen, impression), fit_billet(seen)
     if billet.cost < fit.cost + BILLET_BIAS * fit.shape[STOCK]:
-        fit = billet
+        fit, depths = billet, impression.plan.read(impression.shallowest, piece, 0)
+        height = billet_height(billet, piece, float(np.percentile(depths, 3)), impression.volume)
+        doubt = wrong_way_up(billet, size, impression.symmetry == ROUND)
         if billet.symmetry != ROUND:
             room = max(length - 2 * billet.shape[HALF_LENGTH] / MM, 0.1 * length)
             shifts = centre_range(billet, piece, ground, room, pitch, eye)
@@ -39,8 +44,12 @@ def seated_body(
             # The fit's own spread says nothing of this: no point need touch an end.
             slack = hidden + pitch / 6
             fit = replace(billet, spread=(slack, *billet.spread[1:]))
+    else:
+        height = forging_height(fit, piece, impression)
+        doubt = "it fits almost as well turned another way" if fit.rivalled else ""
     yaw = wrap(wrap(fit.yaw - seat_yaw, fit.symmetry), impression.symmetry)
-    doubt = "it fits almost as well turned another way" if fit.rivalled else ""
+    thickness = piece[:, 2] + impression.plan.read(impression.depth, piece, 0)
+    doubt = too_small(seen, thickness, impression.volume) or doubt
     if fit.misfit > MAX_MISFIT:
         doubt = "its outline is neither the impression's nor a billet's"
     # However poor the fit, the workpiece is where its points are.
@@ -49,7 +58,8 @@ def seated_body(
         fit.spread[1] * (impression.symmetry != ROUND),
         fit.spread[2],
     )
-    seat = Seat(float(np.linalg.norm(fit.centre - seat_centre)), yaw, fit.tilt, spread, doubt)
+    offset = float(np.linalg.norm(fit.centre - seat_centre))
+    seat = Seat(offset, yaw, fit.tilt, spread, doubt, height)
     confidence *= max(1 - fit.misfit, 0)
     if fit.misfit > MAX_MISFIT:  # then the fit's centre and axes belong to another shape
         return replace(plain_body(piece, confidence), seat=seat)

@@ -18,6 +18,12 @@ class SegmenterSettings(PipelineSettings):
     seat_offset: float = setting(
         0.006, "m that a seated workpiece may lie off its seat", limits=(0.0005, 0.1), live=True
     )
+    seat_lift: float = setting(
+        0.008,
+        "m that a seated workpiece may stand higher than its shape explains",
+        limits=(0.001, 0.3),
+        live=True,
+    )
     seat_angle_deg: float = setting(
         3.0, "yaw or tilt that a seated workpiece may have", limits=(0.2, 45), live=True
     )

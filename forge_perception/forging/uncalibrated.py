@@ -7,16 +7,19 @@ from forge_perception.arrays import Array
 from forge_perception.forging.architecture import Label
 from forge_perception.forging.bodies import Seat
 from forge_perception.forging.die import SIGHT_CELL
+from forge_perception.forging.height import billet_height
 from forge_perception.forging.morph import HALF_LENGTH, HALF_WIDTH
 from forge_perception.forging.outline import ROUND, oriented_box, seen_from, wrap
 from forge_perception.forging.plan import Plan, clusters
 from forge_perception.forging.registration import MM, fit_billet
 from forge_perception.forging.sight import PATCH_SHARE, blank, patch_reason, scrap_reason
 from forge_perception.forging.silhouette import silhouette
+from forge_perception.forging.stock import too_small, wrong_way_up
 
 COVERED = 0.03  # of its length: the spread of a workpiece's offset from a cavity that it covers
 BILLET_FILL = 0.68  # of the box around it; a standing round one fills 0.79
 SHADOW_REACH = 0.04  # m
+OBLONG = 1.2  # widths; a shorter cavity counts as round
 
 
 def shadow_of(body: Array, points: Array, pitch: float) -> Array:
@@ -36,11 +39,12 @@ def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: flo
     plan = Plan.around(piece, 0.004, 0.03)
     clearance = plan.clearance(piece)
     gaps = [plan.read(clearance, each, np.inf).min() for each in cavities]
-    billet = fit_billet(silhouette(piece, piece[:0], pitch))
+    seen = silhouette(piece, piece[:0], pitch)
+    billet = fit_billet(seen)
 
     def against(outline: Array) -> tuple[float, float]:
         centre, yaw, (length, width) = oriented_box(outline[:, :2])
-        turned = wrap(billet.yaw - yaw, billet.symmetry if length > 1.2 * width else ROUND)
+        turned = wrap(billet.yaw - yaw, billet.symmetry if length > OBLONG * width else ROUND)
         return float(np.linalg.norm(centre - billet.centre)), turned
 
     if min(gaps) > 2 * pitch:
@@ -68,8 +72,16 @@ def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: flo
         return Seat(offset, 0.0, 0.0, (spread, 0.0, 0.0), "it hides part of the cavity")
     yaw = float(yaws[abs(yaws).argmin()])
     filled = len(piece) * (pitch * MM) ** 2 / (4 * billet.shape[[HALF_LENGTH, HALF_WIDTH]].prod())
-    doubt = "it is no billet, and could be reversed" if filled < BILLET_FILL else ""
-    return Seat(offset, yaw, billet.tilt, (spread, float(np.ptp(abs(yaws))) / 2, 0.0), doubt)
+    # What it hides of the floor may be as deep as the deepest in sight, or as high as the face.
+    depths, area, size = -cavity[:, 2], len(both) * pitch**2, oriented_box(both)[2]
+    doubt = (
+        ("it is no billet, and could be reversed" if filled < BILLET_FILL else "")
+        or wrong_way_up(billet, size, size[0] < OBLONG * size[1])
+        or too_small(seen, piece[:, 2] + depths.max(), depths.mean() * area)
+    )
+    height = billet_height(billet, piece, 0.0, depths.max() * area)
+    spreads = spread, float(np.ptp(abs(yaws))) / 2, 0.0
+    return Seat(offset, yaw, billet.tilt, spreads, doubt, height)
 
 
 def hidden_by_sight(points: Array, labels: Array, cavities: list[Array], pitch: float) -> str:

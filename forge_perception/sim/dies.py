@@ -1,6 +1,6 @@
 """A lower die sunk for a part, and what stands around it. The die face is z = 0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -132,6 +132,16 @@ def surround(rng: Generator, size: Array, bolster: float) -> list[Mesh]:
         for side, edge, _ in sides[rng.integers(2) :: 2]:
             meshes.append(box(edge + gap + 0.06, 0, 0.12, width, floor, top).moved(side))
     return meshes + [clutter(rng, size, floor, bolster) for _ in range(rng.integers(0, 4))]
+
+
+def with_pillars(rng: Generator, die: Die) -> Die:
+    """Guide pillars off the block's corners, which are as tall and round as a standing billet."""
+    radius, gap, top = rng.uniform([0.012, 0.0, 0.04], [0.04, 0.08, 0.35])
+    places = (die.size / 2 + gap) * np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
+    pillars = [
+        cylinder(x, y, radius, die.heights[0, 0], top) for x, y in places[: rng.choice([2, 4])]
+    ]
+    return replace(die, surroundings=join([die.surroundings, *pillars]))
 
 
 def sides_of(size: Array) -> list[tuple[Array, float, float]]:

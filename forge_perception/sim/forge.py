@@ -94,14 +94,13 @@ class Station:
         rng: Generator,
         placement: str | None = None,
         stage: str | None = None,
-        spares: tuple[str, ...] = (),
+        spares: tuple[Mesh, ...] = (),
         litter: tuple[Mesh, ...] = (),
     ) -> Frame:
-        """`spares` are the placements of further workpieces. Only the labels tell of those."""
+        """`spares` are further workpieces. Only the labels tell of those."""
         die, placement = self.die, placement or draw(rng, PLACEMENTS)
         piece = None if placement == "absent" else place_workpiece(rng, die, placement, stage)
-        pieces = [piece.mesh] if piece else []
-        pieces += [place_workpiece(rng, die, spare, None).mesh for spare in spares]
+        pieces = [piece.mesh, *spares] if piece else list(spares)
         meshes = [die.mesh, *pieces, die.surroundings, *litter]
         if rng.random() < self.tongs:
             end = rng.choice([-1, 1])

@@ -18,10 +18,12 @@ from forge_perception.forging.die import Die
 from forge_perception.forging.drift import drift
 from forge_perception.forging.view import look
 from forge_perception.progress import tracked
+from forge_perception.sim.dies import with_pillars
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
 from forge_perception.sim.litter import litter
+from forge_perception.sim.oddities import any_oddity
 from forge_perception.sim.parts import TRAINING_FAMILIES, Part
-from forge_perception.sim.workpieces import has_floor
+from forge_perception.sim.workpieces import has_floor, place_workpiece
 from forge_perception.training.datasets import LabelledFrames
 from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
@@ -38,6 +40,7 @@ FRAMES = 3  # of each station
 REUSE = 4  # times that a frame is drawn, each time with another augmentation
 CALIBRATED = 0.35  # share of stations whose frames come with the empty die to compare
 CALIBRATED_FALLEN = 0.3  # more for those; without that comparison they look like clutter
+ODD = 0.17  # share of frames whose workpiece is an oddity
 KEPT_POINTS = 60_000  # of each labelled frame; PBNet's sample of it is smaller still
 WITHOUT_DIE = 0.3  # share of draws on which a labelled frame is not compared with its die
 WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view does
@@ -45,10 +48,16 @@ WIDE_VIEW = 1.3  # m; enough to fill the workspace, as the real camera's view do
 
 def training_station(rng: Generator, conditions: Conditions, part: Part | None) -> Station:
     """Parts and dies span more sizes than in a test."""
-    part = part or random_part(rng, FAMILIES, (0.05, 0.5) if rng.random() < 0.2 else LENGTHS)
+    if not part:
+        part = random_part(rng, FAMILIES, (0.05, 0.5) if rng.random() < 0.2 else LENGTHS)
+        if rng.random() < 0.12:  # deep impressions, and parts that are mostly in the upper die
+            most = [0.11 / part.lower.max(), 0.15 / part.upper.max()]
+            deeper, taller = np.minimum(rng.uniform(1, [2.5, 4]), most)
+            part = replace(part, lower=part.lower * deeper, upper=part.upper * taller)
     if part.cell > 0.0016 and rng.random() < 0.12:
         conditions = replace(conditions, die_margin=(0.25, 0.6))
-    return random_station(rng, part, conditions=conditions)
+    station = random_station(rng, part, conditions=conditions)
+    return replace(station, die=with_pillars(rng, station.die)) if rng.random() < 0.12 else station
 
 
 def calibrated(rng: Generator, station: Station, extent: Array) -> Die | None:
@@ -71,9 +80,12 @@ def training_frame(rng: Generator, station: Station, fallen: float, die: Die | N
     placement, stage = [(None, None), ("beside", None), ("seated", "trimmed")][
         rng.choice(3, p=[0.83, 0.1, 0.07])
     ]
-    spares = ("beside",) * (rng.random() < 0.06)
+    aside = ["beside"] * (rng.random() < 0.06)
     if fallen and has_floor(station.die):
-        spares += ("fallen",) * rng.poisson(fallen)
+        aside += ["fallen"] * rng.poisson(fallen)
+    spares = tuple(place_workpiece(rng, station.die, each, None).mesh for each in aside)
+    if rng.random() < ODD:
+        placement, spares = "absent", (*spares, any_oddity(rng, station.die))
     frame = station.frame(rng, placement, stage, spares, litter(rng, station.die))
     if rng.random() < 0.06:
         frame = frame.erased(rng)

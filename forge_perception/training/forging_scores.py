@@ -21,6 +21,7 @@ from forge_perception.forging.segmenter import Segmentation, Segmenter
 from forge_perception.forging.view import look
 from forge_perception.progress import tracked
 from forge_perception.sim.forge import Conditions, Frame, Station, random_part, random_station
+from forge_perception.sim.oddities import ODDITIES
 from forge_perception.sim.parts import Part
 from forge_perception.training.metrics import TEST_STREAM, Confusion, summary
 
@@ -104,16 +105,13 @@ def pose_errors(frame: Frame, result: Segmentation) -> tuple[float, float, float
     return float(np.hypot(*error[:2, 3])), yaw, float(np.arccos(min(error[2, 2], 1)))
 
 
-def score_states(
-    segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True
-) -> dict[str, Any]:
-    """Each die is calibrated from one dense frame without glare, as `calibrate die` would.
+def dies(
+    segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool
+) -> Iterator[tuple[Station, Generator, Array]]:
+    """Sets the segmenter up for one station after another, and gives each with its sensor's pose.
 
-    A workpiece with no point in the workspace counts as absent.
+    A die is calibrated from one dense frame without glare, and left out if that is refused.
     """
-    outcomes: Counter[str] = Counter()
-    wrongly_empty = {"on_the_die": 0, "off_the_die": 0}
-    errors, wrongly_seated, dropped, refused = [], 0, 0, 0
     for number in tracked(range(-(-frames // FRAMES_PER_DIE)), "dies"):
         station, rng = forges.station(number)
         segmenter.die, pose = None, station.die_pose @ station.camera.pose
@@ -122,9 +120,38 @@ def score_states(
                 empty = station.empty_frame(rng, max(forges.points, 300_000))
                 calibration = calibrate_die(empty.cloud, segmenter)
             except CloudError:
-                refused += 1
                 continue
             segmenter.die, pose = calibration.die, calibration.sensor_pose
+        yield station, rng, pose
+    segmenter.die = None
+
+
+def score_oddities(
+    segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True
+) -> dict[str, Any]:
+    """The states that each kind is given, once on every die, and the IoU of its labels."""
+    states: dict[str, Counter[str]] = {name: Counter() for name in ODDITIES}
+    labels = {name: Confusion(CLASSES) for name in ODDITIES}
+    for station, rng, pose in dies(segmenter, forges, frames, calibrated):
+        for name, oddity in ODDITIES.items():
+            frame = station.frame(rng, "absent", spares=(oddity(rng, station.die),))
+            result = segmenter.segment(frame.cloud, pose)
+            states[name][result.state] += 1
+            labels[name].add(frame.labels, result.labels)
+    return {
+        name: dict(sorted(states[name].items())) | {"forging_iou": labels[name].iou()["forging"]}
+        for name in ODDITIES
+    }
+
+
+def score_states(
+    segmenter: Segmenter, forges: Forges, frames: int, calibrated: bool = True
+) -> dict[str, Any]:
+    """A workpiece with no point in the workspace counts as absent."""
+    outcomes: Counter[str] = Counter()
+    wrongly_empty = {"on_the_die": 0, "off_the_die": 0}
+    errors, wrongly_seated, dropped = [], 0, 0
+    for station, rng, pose in dies(segmenter, forges, frames, calibrated):
         for _ in range(FRAMES_PER_DIE):
             frame = station.frame(rng)
             result = segmenter.segment(frame.cloud, pose)
@@ -143,12 +170,11 @@ def score_states(
                     wrongly_empty[
                         "on_the_die" if under > station.die.heights.min() else "off_the_die"
                     ] += 1
-    segmenter.die = None
     right = sum(count for name, count in outcomes.items() if len(set(name.split(" called "))) == 1)
     offsets, yaws, tilts = np.reshape(errors, (-1, 3)).T
     return {
         "frames": outcomes.total(),
-        "calibrations_refused": refused,
+        "calibrations_refused": -(-(frames - outcomes.total()) // FRAMES_PER_DIE),
         "right_percent": 100 * right / max(outcomes.total(), 1),
         "outcomes": dict(sorted(outcomes.items())),
         "seated_though_10_mm_or_5_deg_out": wrongly_seated,

@@ -49,8 +49,8 @@ def die_of(depth):
     return Die.of(*scene(depth, pitch=0.001))
 
 
-def judged(die, points, labels):
-    face, settings = Face(rigid(), 2e-4), SegmenterSettings(die="given" if die else "")
+def judged(die, points, labels, **limits):
+    face, settings = Face(rigid(), 2e-4), SegmenterSettings(die="given" if die else "", **limits)
     return judge(points, labels, np.ones(len(labels)), face, ABOVE, die, settings)
 
 
@@ -277,7 +277,64 @@ def test_a_tall_narrow_forging_that_has_rolled_is_measured_as_rolled(roll):
 
 def test_without_calibration_only_a_billet_can_be_seated_as_anything_else_may_be_reversed():
     def trough(x, y):
-        return 0.02 * ((abs(x + 0.005) < 0.12) & (abs(y) < 0.05))
+        return 0.01 * ((abs(x + 0.005) < 0.12) & (abs(y) < 0.05))
 
     states = [judged(None, *scene(trough, top)).state for top in (bar, key)]
     assert states == ["seated", "unknown"]
+
+
+def flashed(x, y):
+    return key(x, y) + 0.003 * ((abs(x + 0.005) < 0.11) & (abs(y) < 0.04))
+
+
+def dish(x, y):
+    return 0.015 * (np.hypot(x, y) < 0.08)
+
+
+def slug(radius, height):
+    return lambda x, y: height * (np.hypot(x, y) < radius)
+
+
+@pytest.mark.parametrize("lift", [0.025, 0.12])
+@pytest.mark.parametrize("top", [flashed, key, bar])
+def test_a_workpiece_above_its_seat_is_not_seated(keyed, top, lift):
+    points, labels = scene(key, top, (-0.005 * (top is bar), 0, 0))
+    points[labels == 1, 2] += 0.013 * (top is bar)  # which then rests on the face
+    assert judged(keyed, points, labels).state == "seated"
+    points[labels == 1, 2] += lift
+    result = judged(keyed, points, labels)
+    assert result.state != "seated"
+    assert "mm above its seat" in result.reason or "seat_lift" in result.reason
+    if top is bar:
+        assert result.workpieces[0].seat.height.shown == pytest.approx(lift, abs=0.003)
+
+
+def test_a_billet_on_a_seated_forging_is_not_seated(keyed):
+    def both(x, y):
+        return np.maximum(flashed(x, y), (bar(x, y) > 0) * (0.031 + bar(x, y)))
+
+    assert judged(keyed, *scene(key, both)).state != "seated"
+
+
+def test_a_part_that_is_mostly_in_the_upper_die_is_seated_once_seat_lift_allows_it():
+    die, tall = die_of(dish), scene(dish, slug(0.08, 0.07))
+    result = judged(die, *tall)
+    assert (result.state, "seat_lift" in result.reason) == ("unknown", True)
+    assert judged(die, *tall, seat_lift=0.05).state == "seated"
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_a_billet_is_seated_only_the_right_way_up_and_large_enough(calibrated):
+    def toppled(x, y):
+        return (abs(x) < 0.06) * (abs(y) < 0.035) * (0.02 + np.sqrt(abs(0.035**2 - y**2)))
+
+    def trough(x, y):
+        return 0.015 * ((abs(x) < 0.1) & (abs(y) < 0.04))
+
+    def result(depth, top):
+        return judged(die_of(depth) if calibrated else None, *scene(depth, top))
+
+    assert result(dish, slug(0.035, 0.125)).state == "seated"
+    assert "on its side" in result(dish, toppled).reason
+    assert "too small" in result(dish, slug(0.02, 0.01)).reason
+    assert "on its end" in result(trough, slug(0.03, 0.1)).reason

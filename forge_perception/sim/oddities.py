@@ -1,4 +1,4 @@
-"""Workpieces that a smooth shift does not show: stock of any proportions, and mishaps."""
+"""Workpieces beyond the usual stages and placements: stock of any proportions, and mishaps."""
 
 from collections.abc import Callable
 
@@ -28,7 +28,7 @@ def raised_by(mesh: Mesh, height: float) -> Mesh:
 
 
 def at_rest(mesh: Mesh, die: Die, underside: Array) -> Mesh:
-    return raised_by(mesh, (np.maximum(die.block_under(underside), -0.06) - underside[:, 2]).max())
+    return raised_by(mesh, (die.block_under(underside) - underside[:, 2]).max())
 
 
 def stock(rng: Generator, die: Die, share: float, upright: bool) -> Mesh:

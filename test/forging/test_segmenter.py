@@ -53,6 +53,19 @@ def test_a_die_from_formulas_with_the_origin_as_far_off_as_allowed(segmenter, bi
     assert miou(truth, labels) > 95
 
 
+@pytest.mark.parametrize("pitch", [0.002, 0.005])
+@pytest.mark.parametrize("height", [0.06, 0.13, 0.22])
+def test_a_standing_billet_is_a_workpiece_however_tall(segmenter, height, pitch):
+    x, y = np.mgrid[-0.28:0.28:pitch, -0.24:0.24:pitch].reshape(2, -1)
+    radius, on_die = np.hypot(x, y), (abs(x) < 0.2) & (abs(y) < 0.17)
+    truth = np.select([radius < 0.045, radius < 0.11], [1, 2], 0)
+    z = np.select([truth == 1, truth == 2, on_die], [height, -0.02, 0], -0.15)
+    z += np.random.default_rng(0).normal(0, 3e-4, len(z))
+    result = segmenter.segment(np.column_stack([x, y, z]))
+    assert miou(truth, result.labels) > 95
+    assert result.state == "seated", result.reason
+
+
 def test_the_face_of_a_small_die_is_not_outvoted_by_the_clamps_around_it():
     x, y = np.mgrid[-0.2:0.2:0.004, -0.2:0.2:0.004].reshape(2, -1)
     z = np.where((abs(x) < 0.07) & (abs(y) < 0.05), 0.0, -0.2)

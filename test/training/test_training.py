@@ -259,6 +259,14 @@ def test_a_users_mesh_goes_through_simulate_train_and_evaluate(cli, tmp_path):
     assert "--force" in cli("train", "forging", *mesh, "--out", tmp_path / "m")[2]
 
 
+def test_oddities_are_seen_and_only_the_right_ones_are_seated(cli):
+    dies = ["--families", "rod", "--conditions", "steady", "--seed", 100, "--count", 40]
+    scores = json.loads(cli("evaluate", "seats", "--oddities", *dies, "--json")[1])
+    assert scores["lying"]["seated"] >= 3
+    assert not any("seated" in scores[kind] for kind in ("standing", "doubled"))
+    assert all(scores[kind]["forging_iou"] > 90 for kind in ("standing", "raised", "doubled"))
+
+
 def test_holes_use_the_same_commands(cli, tmp_path):
     trimesh.creation.annulus(10, 30, 2, sections=128).export(tmp_path / "washer.stl")
     assert (

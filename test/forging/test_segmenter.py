@@ -238,11 +238,12 @@ def test_any_blob_on_a_die_gets_a_state_and_no_exception(calibrated):
 
 
 def test_seat_tolerances_are_settings(calibrated, cell):
-    lenient = Segmenter(replace(calibrated.settings, seat_offset=0.09, seat_angle_deg=10))
-    assert (
-        calibrated.segment(cell.frame(3).cloud).state,
-        lenient.segment(cell.frame(3).cloud).state,
-    ) == ("misplaced", "seated")
+    """The shifted forging rests on the die's face, so it is also too high."""
+    cloud = cell.frame(3).cloud
+    wide = replace(calibrated.settings, seat_offset=0.09, seat_angle_deg=10)
+    assert calibrated.segment(cloud).state == "misplaced"
+    assert "seat_lift" in Segmenter(wide).segment(cloud).reason
+    assert Segmenter(wide, seat_lift=0.03).segment(cloud).state == "seated"
 
 
 def test_a_camera_that_moved_since_calibration_is_noticed(calibrated, cell):

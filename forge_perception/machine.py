@@ -5,7 +5,8 @@ import scipy.linalg  # noqa: F401 (Numba calls SciPy's BLAS, which must be loade
 from threadpoolctl import ThreadpoolController
 
 # The matrices here are small, and a pool of BLAS's own would spin on the cores that torch needs.
-one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+# Only BLAS is selected: else OpenMP is "restored" too, and a worker thread loses torch's limit.
+one_blas_thread = ThreadpoolController().select(user_api="blas").wrap(limits=1)
 
 
 def keep_freed_blocks() -> None:

@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapes
+import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from forge_perception import Segmenter
@@ -296,3 +298,17 @@ def test_blas_has_one_thread_during_a_frame_and_the_callers_own_after_it(segment
     with threadpool_limits(2, "blas"):
         segmenter.segment(cloud := Cloud())
         assert (cloud.threads, threads()) == ({1}, {2})
+
+
+def test_a_worker_thread_keeps_to_the_threads_that_torch_was_given(segmenter):
+    def work():
+        segmenter.segment(shapes.die(SEATED, 5000)[0])
+        return torch.get_num_threads()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(1) as worker:
+            assert worker.submit(work).result() == 1
+    finally:
+        torch.set_num_threads(before)

@@ -181,6 +181,8 @@ def test_simulated_time_that_jumps_back():
         rig.connect().poses = rig.publisher(PoseStamped, "hole_inspector/pose", 1000)
         clock = rig.publisher(Clock, "/clock")
         for start in (500, 100):
+            clock.publish(Clock(clock=header_at(start * 10**9, "").stamp))
+            rig.pause(0.5)  # or a profile can overtake the jump, and make a scan of its own
             last = sweep(rig, start * 10**9, tick=lambda stamp: clock.publish(Clock(clock=stamp)))
             count = len(rig.answers)
             rig.pause(2.5)

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from benchmarks.timing import Timing, memory, report
-from forge_perception.forging.architecture import PRESETS as FORGING
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.network.architecture import PRESETS as FORGING
+from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.holes.architecture import PRESETS as HOLES
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.sim.forge import CONDITIONS

@@ -8,12 +8,12 @@ import torch
 from benchmarks.library import hole_row, labelled_frames, sample_scores, samples_of
 from benchmarks.timing import report, timed
 from forge_perception import HoleInspector, Segmenter
-from forge_perception.forging.architecture import PRESETS
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.evaluation.hole_scores import held_out_scans
+from forge_perception.forging.network.architecture import PRESETS
+from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.models.script import freeze
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.sim.scans import EFFECTS
-from forge_perception.training.hole_scores import held_out_scans
 
 DEVICES = "cpu", "cuda"
 

@@ -15,9 +15,12 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.files import write_labeled
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import rigid
-from forge_perception.forging.architecture import CLASSES, PRESETS
-from forge_perception.forging.pbnet import PBNet
-from forge_perception.forging.view import look
+from forge_perception.evaluation.forging_scores import Forges
+from forge_perception.evaluation.hole_scores import Tally, held_out_scans
+from forge_perception.evaluation.metrics import Confusion
+from forge_perception.forging.network.architecture import CLASSES, PRESETS
+from forge_perception.forging.network.pbnet import PBNet
+from forge_perception.forging.preprocess.crop import crop_and_level
 from forge_perception.holes.circle import Circle
 from forge_perception.models.script import inference
 from forge_perception.sim.forge import CONDITIONS
@@ -25,9 +28,6 @@ from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.sim.parts import TEST_FAMILIES
 from forge_perception.sim.scans import EFFECTS, scan_sheet
 from forge_perception.sim.sheets import random_sheet
-from forge_perception.training.forging_scores import Forges
-from forge_perception.training.hole_scores import Tally, held_out_scans
-from forge_perception.training.metrics import Confusion
 
 
 def labelled_frames(seed: int, points: int, count: int) -> tuple[list[Array], list[Array]]:
@@ -47,7 +47,7 @@ def miou(truths: list[Array], labels: Any) -> str:
 
 def samples_of(clouds: list[Array], segmenter: Segmenter) -> tuple[list[Array], list[Array]]:
     """What the network is given of sparse clouds, and the rows that it comes from."""
-    views = [look(as_points(cloud), rigid(), segmenter.extent) for cloud in clouds]
+    views = [crop_and_level(as_points(cloud), rigid(), segmenter.extent) for cloud in clouds]
     return [view.points for view in views], [view.index for view in views]
 
 
@@ -86,7 +86,7 @@ def forging(seed: int) -> None:
 
     def every_point(cloud: Array) -> Array:
         view, labels = (
-            look(as_points(cloud), rigid(), segmenter.extent),
+            crop_and_level(as_points(cloud), rigid(), segmenter.extent),
             np.full(len(cloud), 255, np.uint8),
         )
         labels[view.index] = segmenter.label(view, exhaustive=True)[0]

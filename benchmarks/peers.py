@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from forge_perception.arrays import Array
-from forge_perception.forging.pbnet import MFAM, PBNet
+from forge_perception.forging.network.pbnet import MFAM, PBNet
 from forge_perception.holes.circle import Circle, fit_circle
 from forge_perception.models.file import load_model
 

@@ -23,6 +23,7 @@ from forge_perception import HoleInspector
 from forge_perception.cli.learn import write_cell
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import to_pose
+from forge_perception.evaluation.hole_scores import Tally
 from forge_perception.holes.circle import Circle
 from forge_perception.ros import messages, transforms
 from forge_perception.ros.controller import Controller, controller, started
@@ -32,7 +33,6 @@ from forge_perception.ros.sim_cell import PROFILER_FRAME, XYZ, Arm
 from forge_perception.sim.cell import HAND_EYE, SimulatedCell
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.sim.settings import CellSettings
-from forge_perception.training.hole_scores import Tally
 
 NAMESPACE = f"/benchmark_{os.getpid()}"
 QUIET = {"stderr": subprocess.DEVNULL}

@@ -12,7 +12,7 @@ import numpy as np
 
 from forge_perception.cloud.files import write_labeled
 from forge_perception.cloud.transforms import apply
-from forge_perception.forging.calibration import level_planes
+from forge_perception.forging.reference.calibrate import level_planes
 
 
 def convert(scene: Path, out: Path) -> None:

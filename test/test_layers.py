@@ -10,6 +10,7 @@ LAYERS = {
     "cli": 4,
     "ros": 3,
     "report": 2,
+    "evaluation": 2,
     "training": 2,
     "sim": 2,
     "forging": 1,
@@ -17,6 +18,7 @@ LAYERS = {
     "models": 0,
     "cloud": 0,
 }
+ON_ONE_LEVEL = {("training", "sim"), ("evaluation", "sim"), ("evaluation", "training")}
 ROS = (
     "rclpy",
     "tf2_ros",
@@ -37,11 +39,11 @@ def imports(path):
 
 
 def test_imports_point_one_way():
-    for path in ROOT.glob("*/*.py"):
-        own = path.parent.name
+    for path in ROOT.glob("*/**/*.py"):
+        own = path.relative_to(ROOT).parts[0]
         for top, inner, *_ in (name for name in imports(path) if len(name) > 1):
             if top == "forge_perception" and inner in LAYERS and inner != own:
-                assert LAYERS[inner] < LAYERS[own] or (own, inner) == ("training", "sim"), (
+                assert LAYERS[inner] < LAYERS[own] or (own, inner) in ON_ONE_LEVEL, (
                     path,
                     inner,
                 )

@@ -15,8 +15,8 @@ from forge_perception.cli.options import claim, node_params, say, settings_of
 from forge_perception.cloud.codec import decode
 from forge_perception.cloud.transforms import from_pose, to_pose
 from forge_perception.errors import CloudError, ForgeError, SettingsError
-from forge_perception.forging.architecture import CLASSES
-from forge_perception.forging.calibration import Calibration, calibrate_die
+from forge_perception.forging.network.architecture import CLASSES
+from forge_perception.forging.reference.calibrate import Calibration, calibrate_die
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.holes import calibration
@@ -47,7 +47,7 @@ def empty_die(options: Namespace, unit: str) -> Array:
 
 def draw_die(path: Path, found: Calibration) -> None:
     outlines = tuple(
-        each.plan.places(abs(each.distance) < 0.0006) for each in found.die.impressions
+        each.grid.cell_centers(abs(each.distance) < 0.0006) for each in found.die.impressions
     )
     scene_picture(
         path,

@@ -11,7 +11,9 @@ from forge_perception.arrays import Array
 from forge_perception.cli.learn import write_cell
 from forge_perception.cli.options import FAILED, PASSED, say
 from forge_perception.errors import ForgeError
-from forge_perception.forging.architecture import CLASSES
+from forge_perception.evaluation.hole_scores import Tally
+from forge_perception.evaluation.metrics import Confusion
+from forge_perception.forging.network.architecture import CLASSES
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.holes.circle import Circle
 from forge_perception.holes.inspector import HoleInspector
@@ -20,8 +22,6 @@ from forge_perception.report.records import hole_table, table_record
 from forge_perception.settings import read_params
 from forge_perception.sim.cell import CYCLE, SimulatedCell
 from forge_perception.sim.settings import CellSettings
-from forge_perception.training.hole_scores import Tally
-from forge_perception.training.metrics import Confusion
 
 Answer = tuple[str, str, Array]
 

@@ -10,8 +10,15 @@ from forge_perception.arrays import Array
 from forge_perception.cli.options import claim, say, settings_of, show
 from forge_perception.cloud.files import write_labeled
 from forge_perception.errors import SettingsError
-from forge_perception.forging.calibration import calibrate_die
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.evaluation.forging_scores import (
+    Forges,
+    score_labels,
+    score_oddities,
+    score_states,
+)
+from forge_perception.evaluation.hole_scores import held_out_scans, score_holes
+from forge_perception.forging.network.pbnet import PBNet
+from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.holes.chbs_net import CHBSNet
@@ -29,13 +36,6 @@ from forge_perception.sim.parts import FAMILIES, TEST_FAMILIES
 from forge_perception.sim.scans import EFFECTS, Scan
 from forge_perception.sim.settings import CellSettings
 from forge_perception.training import datasets, jobs
-from forge_perception.training.forging_scores import (
-    Forges,
-    score_labels,
-    score_oddities,
-    score_states,
-)
-from forge_perception.training.hole_scores import held_out_scans, score_holes
 from forge_perception.training.loop import rank
 from forge_perception.training.settings import (
     SWITCHES,

@@ -17,7 +17,7 @@ from forge_perception.cloud.files import is_bag, write_labeled
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import apply
-from forge_perception.forging.feed import segment_message
+from forge_perception.forging.messages import segment_message
 from forge_perception.forging.segmenter import Segmentation, Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report.records import Record, segmentation_record, to_json

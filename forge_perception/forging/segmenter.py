@@ -11,19 +11,19 @@ from numpy.typing import ArrayLike
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import from_pose, rigid
-from forge_perception.forging.architecture import CLASSES, Label
-from forge_perception.forging.bodies import Body, plain_body
-from forge_perception.forging.dense import DOUBT, SURE, spread_labels
-from forge_perception.forging.die import Die, read_die
-from forge_perception.forging.drift import drift
-from forge_perception.forging.face import Face
-from forge_perception.forging.pbnet import PBNet
-from forge_perception.forging.registration import fit_billet
-from forge_perception.forging.scene import CALIBRATE, judge, unknown
-from forge_perception.forging.seating import seated_body
+from forge_perception.forging.network.architecture import CLASSES, Label
+from forge_perception.forging.network.dense_labels import DOUBT, SURE, spread_labels
+from forge_perception.forging.network.pbnet import PBNet
+from forge_perception.forging.preprocess.crop import CroppedCloud, crop_and_level
+from forge_perception.forging.preprocess.die_plane import Face
+from forge_perception.forging.reference.die import Die, read_die
 from forge_perception.forging.settings import SegmenterSettings
-from forge_perception.forging.silhouette import silhouette
-from forge_perception.forging.view import View, look
+from forge_perception.forging.state.bodies import Body, plain_body
+from forge_perception.forging.state.drift import drift
+from forge_perception.forging.state.registration import fit_billet
+from forge_perception.forging.state.scene import CALIBRATE, judge, unknown
+from forge_perception.forging.state.seating import seated_body
+from forge_perception.forging.state.silhouette import silhouette
 from forge_perception.machine import keep_freed_blocks, one_blas_thread
 from forge_perception.models.file import load_model
 from forge_perception.models.script import choose_device, freeze, inference
@@ -92,12 +92,12 @@ class Segmenter:
         fit_billet(silhouette(piece, piece[:0], 0.003))
         if self.die:  # which those frames do not show, so they were not compared with it
             for points in (bump, bump[::2], bump[::3]):
-                self.label(look(as_points(points), rigid(), self.extent), self.die)
+                self.label(crop_and_level(as_points(points), rigid(), self.extent), self.die)
             for impression in self.die.impressions:
                 seated_body(piece, bump[ridge == 0], impression, 0.003, 1.0, None)
 
     def label(
-        self, view: View, die: Die | None = None, exhaustive: bool = False
+        self, view: CroppedCloud, die: Die | None = None, exhaustive: bool = False
     ) -> tuple[Array, Array]:
         """The labels of the view's points, and PBNet's confidence in those of its sample.
 
@@ -140,7 +140,7 @@ class Segmenter:
             sensor_pose = (
                 from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else rigid()
             )
-        view = look(cloud, sensor_pose, self.extent, self.workspace)
+        view = crop_and_level(cloud, sensor_pose, self.extent, self.workspace)
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         watch.lap("prepare")
         die = self.die if view.face else None

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.bodies import Body
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.state.bodies import Body
 from forge_perception.report import colors
 from forge_perception.report.records import Record, hole_rows
 from forge_perception.report.top_view import SHEET, TopView, part_view, top_view

@@ -16,8 +16,8 @@ from forge_perception.cloud.transforms import to_pose
 from forge_perception.holes.settings import ScanSettings
 
 if TYPE_CHECKING:
-    from forge_perception.forging.bodies import Body
     from forge_perception.forging.segmenter import Segmentation, Segmenter
+    from forge_perception.forging.state.bodies import Body
     from forge_perception.holes.collector import Scan
     from forge_perception.holes.inspector import Inspection
 

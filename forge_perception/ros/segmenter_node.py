@@ -16,8 +16,8 @@ from forge_perception.cloud.points import as_points
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import rigid
 from forge_perception.errors import PoseError
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.feed import segment_message
+from forge_perception.forging.messages import segment_message
+from forge_perception.forging.network.architecture import Label
 from forge_perception.forging.segmenter import Segmentation, Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report.colors import label_colors

@@ -8,7 +8,7 @@ from typing import Any
 from geometry_msgs.msg import Point, Vector3
 
 from forge_perception.arrays import Array
-from forge_perception.forging.bodies import Body, Seat
+from forge_perception.forging.state.bodies import Body, Seat
 from forge_perception.holes.inspector import Inspection
 from forge_perception.report.records import FIGURES, hole_verdicts
 from forge_perception.ros.messages import pose_message, xyz

@@ -9,13 +9,13 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import rigid, turn
-from forge_perception.forging.plan import Plan
+from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.sim.meshes import Mesh, box, cylinder, height_field, join, z_buffer
 from forge_perception.sim.noise import smooth_noise
 from forge_perception.sim.parts import Part
 
 CAVITY_DEPTH = 0.001  # m below the face at which an impression's surface counts as cavity
-GROUND = Plan(np.array([-0.6, -0.6]), 0.004, (301, 301))
+GROUND = Grid2D(np.array([-0.6, -0.6]), 0.004, (301, 301))
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Die:
 
     @cached_property
     def fittings(self) -> Array:
-        """The heights of the surroundings on the GROUND plan."""
+        """The heights of the surroundings on the GROUND grid."""
         places = (self.surroundings.vertices - [*GROUND.origin, 0]) / [GROUND.cell, GROUND.cell, 1]
         return z_buffer(places[:, [1, 0, 2]], self.surroundings.faces, *GROUND.shape)[0]
 

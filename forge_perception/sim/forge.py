@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
-from forge_perception.forging.architecture import Label
+from forge_perception.forging.network.architecture import Label
 from forge_perception.sim.dies import Die, sink_die
 from forge_perception.sim.mech_eye import FULL_FRAME, MechEye
 from forge_perception.sim.meshes import Mesh, join

@@ -12,7 +12,7 @@ from scipy import ndimage
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import rigid
 from forge_perception.errors import CloudError
-from forge_perception.forging.outline import ROUND, oriented_box
+from forge_perception.forging.preprocess.bounding_box import ROUND, oriented_box
 from forge_perception.sim.meshes import Mesh, z_buffer
 from forge_perception.sim.noise import smooth_noise
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
-from forge_perception.forging.outline import ROUND, wrap
+from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
 from forge_perception.sim.dies import Die
 from forge_perception.sim.meshes import Mesh, box, cylinder, height_field, join
 from forge_perception.sim.noise import smooth_noise

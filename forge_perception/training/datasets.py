@@ -12,8 +12,8 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.files import clouds_in, read_cloud, write_labeled
 from forge_perception.cloud.transforms import apply, from_pose, rigid
 from forge_perception.errors import CloudError, SettingsError
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.die import read_die
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.reference.die import read_die
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.settings import read_params
 from forge_perception.sim.scans import Scan

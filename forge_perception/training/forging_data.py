@@ -13,10 +13,10 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.errors import CloudError
-from forge_perception.forging.architecture import Label, PBNetArchitecture
-from forge_perception.forging.die import Die
-from forge_perception.forging.drift import drift
-from forge_perception.forging.view import look
+from forge_perception.forging.network.architecture import Label, PBNetArchitecture
+from forge_perception.forging.preprocess.crop import crop_and_level
+from forge_perception.forging.reference.die import Die
+from forge_perception.forging.state.drift import drift
 from forge_perception.progress import tracked
 from forge_perception.sim.dies import with_pillars
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
@@ -63,7 +63,7 @@ def training_station(rng: Generator, conditions: Conditions, part: Part | None) 
 def calibrated(rng: Generator, station: Station, extent: Array) -> Die | None:
     """From true labels, and in the die's own frame. None if the camera sees no impression."""
     frame = station.empty_frame(rng, int(station.camera.view**2 * rng.uniform(1e5, 2e5)))
-    view = look(as_points(frame.cloud), station.camera.pose, extent * [1.125, 1.125, 1])
+    view = crop_and_level(as_points(frame.cloud), station.camera.pose, extent * [1.125, 1.125, 1])
     try:
         return Die.of(view.points, frame.labels[view.index], station.camera.pose[:3, 3])
     except CloudError:
@@ -143,7 +143,7 @@ def labelled(frames: LabelledFrames, extent: Array) -> Source:
                 "give --params from `calibrate die`, or check --unit"
             )
         if frames.die:
-            view = look(as_points(points), rigid(), extent)
+            view = crop_and_level(as_points(points), rigid(), extent)
             if view.face and not drift(frames.die, view.face, view.points[view.sample]):
                 points, labels = frames.die.compared(view.points), labels[view.index]
                 rows, compared = np.arange(len(points)), compared + 1
@@ -176,7 +176,7 @@ def prepare(rng: Generator, example: Example, extent: Array) -> Example:
     points, labels = example
     # Users crop clouds and narrow the workspace, so the die's edges are not always in sight.
     box = rng.uniform(0.12, 0.4, (2, 3)) * [[-1], [1]] if rng.random() < 0.15 else None
-    view = look(as_points(augment(rng, points[:, :3])), rigid(), extent, box)
+    view = crop_and_level(as_points(augment(rng, points[:, :3])), rigid(), extent, box)
     rows = view.index[view.sample]
     sample = np.zeros((len(rows), 7), np.float32)
     sample[:, :3], sample[:, 3 : points.shape[1]] = view.points[view.sample], points[rows, 3:]

@@ -9,9 +9,9 @@ import torch
 from numpy.random import Generator
 
 from forge_perception.errors import SettingsError
-from forge_perception.forging import architecture as pbnet_sizes
-from forge_perception.forging.architecture import CLASSES
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.network import architecture as pbnet_sizes
+from forge_perception.forging.network.architecture import CLASSES
+from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.holes import architecture as chbs_sizes
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.models.file import Network, load_model

@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from forge_perception.forging import pbnet
-from forge_perception.forging.architecture import PRESETS
+from forge_perception.evaluation.metrics import Confusion
+from forge_perception.forging.network import pbnet
+from forge_perception.forging.network.architecture import PRESETS
 from forge_perception.training.losses import lovasz_softmax, pbnet_loss
-from forge_perception.training.metrics import Confusion
 
 
 @pytest.fixture(autouse=True)

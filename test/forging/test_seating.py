@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from forge_perception.cloud.transforms import rigid, turn
-from forge_perception.forging.die import Die, read_die
-from forge_perception.forging.face import Face
-from forge_perception.forging.outline import ROUND
-from forge_perception.forging.scene import judge
+from forge_perception.forging.preprocess.bounding_box import ROUND
+from forge_perception.forging.preprocess.die_plane import Face
+from forge_perception.forging.reference.die import Die, read_die
 from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.state.scene import judge
 
 ABOVE = rigid(turn(x=np.pi), [0, 0, 2.0])
 

@@ -11,17 +11,17 @@ from forge_perception import Segmenter
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.errors import CloudError, SettingsError
-from forge_perception.forging.architecture import CLASSES
-from forge_perception.forging.calibration import calibrate_die
-from forge_perception.forging.die import Die, read_die
-from forge_perception.forging.face import find_face
-from forge_perception.forging.scene import judge
-from forge_perception.forging.view import look
+from forge_perception.evaluation.forging_scores import Forges, score_labels
+from forge_perception.evaluation.metrics import Confusion
+from forge_perception.forging.network.architecture import CLASSES
+from forge_perception.forging.preprocess.crop import crop_and_level
+from forge_perception.forging.preprocess.die_plane import find_face
+from forge_perception.forging.reference.calibrate import calibrate_die
+from forge_perception.forging.reference.die import Die, read_die
+from forge_perception.forging.state.scene import judge
 from forge_perception.settings import read_params
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import TEST_FAMILIES
-from forge_perception.training.forging_scores import Forges, score_labels
-from forge_perception.training.metrics import Confusion
 
 SEATED, ON_THE_FACE = (0, 0, 0.0), (0.02, 0.1, 0.018)
 
@@ -86,7 +86,7 @@ def test_labels_follow_their_points_through_any_order_and_invalid_ones(segmenter
 
 
 def test_a_dense_cloud_gets_the_labels_that_the_head_would_give_each_point(segmenter):
-    view = look(as_points(shapes.die(SEATED, 400_000)[0]), rigid(), segmenter.extent)
+    view = crop_and_level(as_points(shapes.die(SEATED, 400_000)[0]), rigid(), segmenter.extent)
     assert miou(segmenter.label(view, exhaustive=True)[0], segmenter.label(view)[0]) > 99.5
 
 

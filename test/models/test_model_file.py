@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from forge_perception import HoleInspector, Segmenter
 from forge_perception.errors import ModelError
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.models.file import load_model, shipped
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

@@ -14,8 +14,8 @@ from pypcd4 import PointCloud
 
 from forge_perception import Segmenter
 from forge_perception.errors import CloudError, SettingsError
-from forge_perception.forging.architecture import CLASSES, PRESETS
-from forge_perception.forging.pbnet import PBNet
+from forge_perception.forging.network.architecture import CLASSES, PRESETS
+from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.models.file import load_model
 from forge_perception.settings import read_params, write_params

@@ -10,9 +10,14 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.errors import CloudError, SettingsError
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.impression import CELL, Impression, is_enclosed, map_impression
-from forge_perception.forging.plan import Plan, clusters, face_pitch
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.grid import Grid2D, clusters, face_pitch
+from forge_perception.forging.reference.impression import (
+    CELL,
+    Impression,
+    is_enclosed,
+    map_impression,
+)
 from forge_perception.storage import replacing
 
 FORMAT_VERSION = 2
@@ -29,7 +34,7 @@ def spacing_gap(pitch: float) -> float:
 @dataclass(frozen=True)
 class Die:
     impressions: list[Impression]
-    plan: Plan
+    grid: Grid2D
     heights: Array  # the highest point in or beside each cell; inf where the camera saw nothing
 
     @cached_property
@@ -44,7 +49,7 @@ class Die:
 
     @cached_property
     def seats(self) -> Array:
-        return self.plan.cover(np.concatenate([each.places for each in self.impressions]))
+        return self.grid.cover(np.concatenate([each.cell_centers for each in self.impressions]))
 
     @cached_property
     def block(self) -> Array:
@@ -52,11 +57,11 @@ class Die:
         near = ndimage.binary_dilation(self.seats, iterations=3)
         level = (abs(self.heights) < NEW_HEIGHT) | near
         face = level | ndimage.binary_closing(level, iterations=3)
-        return self.plan.hull(self.plan.places(ndimage.binary_propagation(near, mask=face)))
+        return self.grid.hull(self.grid.cell_centers(ndimage.binary_propagation(near, mask=face)))
 
     @cached_property
     def to_block(self) -> Array:
-        return np.asarray(ndimage.distance_transform_edt(~self.block) * self.plan.cell)
+        return np.asarray(ndimage.distance_transform_edt(~self.block) * self.grid.cell)
 
     @cached_property
     def flat(self) -> Array:
@@ -65,30 +70,30 @@ class Die:
         return np.asarray(ndimage.binary_erosion(level, np.ones((7, 7))))
 
     def is_beyond_face(self, points: Array) -> Array:
-        return np.asarray(self.plan.read(self.to_block, points, np.inf) > 0.02)
+        return np.asarray(self.grid.read(self.to_block, points, np.inf) > 0.02)
 
     @cached_property
-    def surface(self) -> tuple[Plan, Array]:
-        """On a finer plan (X, Y, 3): the empty die's top, the way to its sight, and its depth."""
-        plan = Plan.around(self.plan.places(self.sight), SIGHT_CELL / 2, 0.06)
-        places = plan.places(np.ones(plan.shape, bool))
-        tops = self.plan.read(self.heights, places, np.inf).reshape(plan.shape)
+    def surface(self) -> tuple[Grid2D, Array]:
+        """On a finer grid (X, Y, 3): the empty die's top, the way to its sight, and its depth."""
+        grid = Grid2D.around(self.grid.cell_centers(self.sight), SIGHT_CELL / 2, 0.06)
+        places = grid.cell_centers(np.ones(grid.shape, bool))
+        tops = self.grid.read(self.heights, places, np.inf).reshape(grid.shape)
         unseen, nearest = ndimage.distance_transform_edt(np.isinf(tops), return_indices=True)
         tops, depths = tops[tuple(nearest)].ravel(), np.zeros(len(places))
         for each in self.impressions:
-            floor = each.plan.read(each.shallowest, places, 0)
+            floor = each.grid.read(each.shallowest, places, 0)
             tops = np.where(floor > 0, np.minimum(tops, -floor), tops)
-            depths += each.plan.read(each.depth, places, 0)
-        layers = np.column_stack([tops, unseen.ravel() * plan.cell, depths])
-        return plan, layers.astype(np.float32).reshape(*plan.shape, 3)
+            depths += each.grid.read(each.depth, places, 0)
+        layers = np.column_stack([tops, unseen.ravel() * grid.cell, depths])
+        return grid, layers.astype(np.float32).reshape(*grid.shape, 3)
 
     def compared(self, points: Array) -> Array:
         """The points (N, 7), with a one, their rise over the empty die, their distance from what
         was in sight of it, and the depth of the impression under them.
         """
-        plan, surface = self.surface
+        grid, surface = self.surface
         joined = np.ones((len(points), 7), np.float32)
-        joined[:, :3], joined[:, 4:] = points, plan.nearest(surface, points)
+        joined[:, :3], joined[:, 4:] = points, grid.nearest(surface, points)
         joined[:, 4] = np.maximum(points[:, 2] - joined[:, 4], 0)
         return joined
 
@@ -108,31 +113,31 @@ class Die:
             raise CloudError(
                 "no impression is in sight: is the die empty, and in the camera's view?"
             )
-        plan = Plan.around(points, SIGHT_CELL, 0)
-        hidden = plan.clearance(points) > spacing_gap(pitch)
-        heights = np.full(plan.shape, -np.inf, np.float32)
-        np.maximum.at(heights, plan.locate(points)[0], points[:, 2])
+        grid = Grid2D.around(points, SIGHT_CELL, 0)
+        hidden = grid.distance_transform(points) > spacing_gap(pitch)
+        heights = np.full(grid.shape, -np.inf, np.float32)
+        np.maximum.at(heights, grid.locate(points)[0], points[:, 2])
         heights = ndimage.maximum_filter(heights, 3 + 2 * int(pitch / SIGHT_CELL))
         sight = ~ndimage.binary_dilation(hidden, border_value=True)
-        return cls(impressions, plan, np.where(sight, heights, np.inf))
+        return cls(impressions, grid, np.where(sight, heights, np.inf))
 
     def nearest(self, points: Array) -> Impression:
         middle = points[:, :2].mean(0)
         return min(self.impressions, key=lambda each: float(np.hypot(*each.centroid - middle)))
 
     def is_over_impression(self, points: Array) -> Array:
-        depths = [each.plan.read(each.depth, points, 0) for each in self.impressions]
+        depths = [each.grid.read(each.depth, points, 0) for each in self.impressions]
         return np.asarray(np.any(depths, 0))
 
     def is_new(self, points: Array) -> Array:
         """Which points stand above the empty die and its fixtures."""
-        return np.asarray(points[:, 2] > self.plan.read(self.heights, points, np.inf) + NEW_HEIGHT)
+        return np.asarray(points[:, 2] > self.grid.read(self.heights, points, np.inf) + NEW_HEIGHT)
 
     def is_fixture(self, points: Array) -> bool:
         """Whether a body off the impressions was there when the die was empty."""
-        heights = self.plan.read(self.heights, points, np.inf)
+        heights = self.grid.read(self.heights, points, np.inf)
         # A thin forging on the bare face rises too little to count as new.
-        on_bare_face = self.plan.read(self.block, points, False) & (abs(heights) < NEW_HEIGHT)
+        on_bare_face = self.grid.read(self.block, points, False) & (abs(heights) < NEW_HEIGHT)
         if self.is_over_impression(points).any() or on_bare_face.mean() > 0.5:
             return False
         return bool(self.is_new(points).sum() < 0.2 * np.isfinite(heights).sum())
@@ -144,9 +149,9 @@ class Die:
                 scratch,
                 format_version=FORMAT_VERSION,
                 heights=self.heights,
-                heights_origin=self.plan.origin,
+                heights_origin=self.grid.origin,
                 pitch=self.impressions[0].pitch,
-                origins=[each.plan.origin for each in self.impressions],
+                origins=[each.grid.origin for each in self.impressions],
                 **depths,  # type: ignore[arg-type]
             )
 
@@ -161,13 +166,13 @@ def read_die(path: Path) -> Die:
                 raise ValueError("it has no impression")
             pitch = float(file.get("pitch", CELL))
             impressions = [
-                Impression(Plan(origin, CELL, depth.shape), depth, pitch)
+                Impression(Grid2D(origin, CELL, depth.shape), depth, pitch)
                 for origin, depth in zip(file["origins"], depths, strict=True)
             ]
             if not np.isfinite(heights := file["heights"]).any():
                 raise ValueError("it has no heights")
             return Die(
-                impressions, Plan(file["heights_origin"], SIGHT_CELL, heights.shape), heights
+                impressions, Grid2D(file["heights_origin"], SIGHT_CELL, heights.shape), heights
             )
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise SettingsError(f"{path}: cannot be read as a die file ({error})") from error

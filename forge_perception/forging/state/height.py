@@ -6,11 +6,11 @@ The camera sees no underside, so each figure is what remains after the most that
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging.bodies import Height
-from forge_perception.forging.impression import Impression
-from forge_perception.forging.morph import FLASH, HALF_WIDTH, STOCK
-from forge_perception.forging.outline import ROUND
-from forge_perception.forging.registration import MM, Fit
+from forge_perception.forging.preprocess.bounding_box import ROUND
+from forge_perception.forging.reference.impression import Impression
+from forge_perception.forging.state.bodies import Height
+from forge_perception.forging.state.morph import FLASH, HALF_WIDTH, STOCK
+from forge_perception.forging.state.registration import MM, Fit
 
 UPPER_HALF = 1.5  # the most that a forging stands over its parting plane, in depths below it
 STOCK_VOLUME = 3.0  # the most that a billet holds, in volumes of its impression

@@ -8,6 +8,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
+from forge_perception.evaluation.metrics import TEST_STREAM, Confusion
 from forge_perception.holes.circle import Circle, fit_circle
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.measure import Hole, measure, sector_probability
@@ -20,7 +21,6 @@ from forge_perception.sim.scans import Effects, Scan, scan_sheet
 from forge_perception.sim.sheets import Sheet, random_sheet
 from forge_perception.stopwatch import Stopwatch
 from forge_perception.training.hole_data import true_boundary
-from forge_perception.training.metrics import TEST_STREAM, Confusion
 
 CIRCLE_95 = 2.448  # sigmas within which a 2D Gaussian has 95 % of its mass
 TOLERANCES = (0.0001, 0.0005)  # m of diameter either way, and of position, for the escape rate

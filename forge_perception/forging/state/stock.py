@@ -1,9 +1,9 @@
 """Why a workpiece in the middle of an impression would still not forge there."""
 
 from forge_perception.arrays import Array
-from forge_perception.forging.outline import ROUND
-from forge_perception.forging.registration import MM, Fit
-from forge_perception.forging.silhouette import Silhouette
+from forge_perception.forging.preprocess.bounding_box import ROUND
+from forge_perception.forging.state.registration import MM, Fit
+from forge_perception.forging.state.silhouette import Silhouette
 
 LONG = 2.0  # widths, from which an impression takes only a lying billet
 LEAST_VOLUME = 0.25  # of the impression's, all of which a workpiece has to fill

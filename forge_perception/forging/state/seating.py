@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging.billet_ends import centre_range
-from forge_perception.forging.bodies import Body, Seat, boxed, plain_body
-from forge_perception.forging.height import billet_height, forging_height
-from forge_perception.forging.impression import Impression
-from forge_perception.forging.morph import HALF_LENGTH, STOCK
-from forge_perception.forging.outline import ROUND, seen_from, wrap
-from forge_perception.forging.registration import MM, fit_billet, fit_forging
-from forge_perception.forging.silhouette import silhouette
-from forge_perception.forging.stock import too_small, wrong_way_up
+from forge_perception.forging.preprocess.bounding_box import ROUND, seen_from, wrap
+from forge_perception.forging.reference.impression import Impression
+from forge_perception.forging.state.billet_ends import centre_range
+from forge_perception.forging.state.bodies import Body, Seat, boxed, plain_body
+from forge_perception.forging.state.height import billet_height, forging_height
+from forge_perception.forging.state.morph import HALF_LENGTH, STOCK
+from forge_perception.forging.state.registration import MM, fit_billet, fit_forging
+from forge_perception.forging.state.silhouette import silhouette
+from forge_perception.forging.state.stock import too_small, wrong_way_up
 
 MAX_MISFIT = 0.12  # above this, a workpiece has neither the impression's shape nor a billet's
 BILLET_BIAS = 0.12  # of a preform's cost for each share of billet in it, so that a billet wins ties
@@ -33,7 +33,7 @@ def seated_body(
     seen = silhouette(piece, ground, pitch)
     fit, billet = fit_forging(seen, impression), fit_billet(seen)
     if billet.cost < fit.cost + BILLET_BIAS * fit.shape[STOCK]:
-        fit, depths = billet, impression.plan.read(impression.shallowest, piece, 0)
+        fit, depths = billet, impression.grid.read(impression.shallowest, piece, 0)
         height = billet_height(billet, piece, float(np.percentile(depths, 3)), impression.volume)
         doubt = wrong_way_up(billet, size, impression.symmetry == ROUND)
         if billet.symmetry != ROUND:
@@ -48,7 +48,7 @@ def seated_body(
         height = forging_height(fit, piece, impression)
         doubt = "it fits almost as well turned another way" if fit.rivalled else ""
     yaw = wrap(wrap(fit.yaw - seat_yaw, fit.symmetry), impression.symmetry)
-    thickness = piece[:, 2] + impression.plan.read(impression.depth, piece, 0)
+    thickness = piece[:, 2] + impression.grid.read(impression.depth, piece, 0)
     doubt = too_small(seen, thickness, impression.volume) or doubt
     if fit.misfit > MAX_MISFIT:
         doubt = "its outline is neither the impression's nor a billet's"

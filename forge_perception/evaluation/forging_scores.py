@@ -13,17 +13,17 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import rigid
 from forge_perception.errors import CloudError
-from forge_perception.forging.architecture import CLASSES, Label
-from forge_perception.forging.calibration import calibrate_die
-from forge_perception.forging.outline import wrap
-from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.evaluation.metrics import TEST_STREAM, Confusion, summary
+from forge_perception.forging.network.architecture import CLASSES, Label
+from forge_perception.forging.preprocess.bounding_box import wrap
+from forge_perception.forging.preprocess.crop import crop_and_level
+from forge_perception.forging.preprocess.grid import Grid2D, clusters, pitch_of
+from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.segmenter import Segmentation, Segmenter
-from forge_perception.forging.view import look
 from forge_perception.progress import tracked
 from forge_perception.sim.forge import Conditions, Frame, Station, random_part, random_station
 from forge_perception.sim.oddities import ODDITIES
 from forge_perception.sim.parts import Part
-from forge_perception.training.metrics import TEST_STREAM, Confusion, summary
 
 FRAMES_PER_DIE = 10
 
@@ -51,19 +51,19 @@ class Forges:
 
 def plane_baseline(points: Array, extent: Array) -> Array:
     """Labels from heights over the fitted die face, within that face's outline. No network."""
-    view = look(as_points(points), rigid(), extent)
+    view = crop_and_level(as_points(points), rigid(), extent)
     labels = np.full(len(points), Label.INVALID, np.uint8)
     labels[view.index] = Label.BACKGROUND
     if view.face:
         sample, height = view.points[view.sample], view.points[:, 2]
         face = sample[abs(sample[:, 2]) < 0.001]
         pitch = pitch_of(face)
-        plan = Plan.around(sample, 0.004, 0.03)
-        near = plan.clearance(face[clusters(face, 3 * pitch)[0]]) < 1.5 * pitch
+        grid = Grid2D.around(sample, 0.004, 0.03)
+        near = grid.distance_transform(face[clusters(face, 3 * pitch)[0]]) < 1.5 * pitch
         on_die = ndimage.binary_erosion(
             ndimage.binary_fill_holes(near), iterations=int(pitch / 0.002) + 2
         )
-        on_die = plan.read(on_die, view.points, False)
+        on_die = grid.read(on_die, view.points, False)
         band = max(0.001, 3 * view.face.roughness)
         labels[view.index[on_die & (height > band) & (height < 0.1)]] = Label.FORGING
         labels[view.index[on_die & (height < -band)]] = Label.CAVITY

@@ -4,17 +4,17 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.bodies import Seat
-from forge_perception.forging.die import SIGHT_CELL
-from forge_perception.forging.height import billet_height
-from forge_perception.forging.morph import HALF_LENGTH, HALF_WIDTH
-from forge_perception.forging.outline import ROUND, oriented_box, seen_from, wrap
-from forge_perception.forging.plan import Plan, clusters
-from forge_perception.forging.registration import MM, fit_billet
-from forge_perception.forging.sight import PATCH_SHARE, blank, patch_reason, scrap_reason
-from forge_perception.forging.silhouette import silhouette
-from forge_perception.forging.stock import too_small, wrong_way_up
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.bounding_box import ROUND, oriented_box, seen_from, wrap
+from forge_perception.forging.preprocess.grid import Grid2D, clusters
+from forge_perception.forging.reference.die import SIGHT_CELL
+from forge_perception.forging.state.bodies import Seat
+from forge_perception.forging.state.height import billet_height
+from forge_perception.forging.state.morph import HALF_LENGTH, HALF_WIDTH
+from forge_perception.forging.state.registration import MM, fit_billet
+from forge_perception.forging.state.sight import PATCH_SHARE, blank, patch_reason, scrap_reason
+from forge_perception.forging.state.silhouette import silhouette
+from forge_perception.forging.state.stock import too_small, wrong_way_up
 
 COVERED = 0.03  # of its length: the spread of a workpiece's offset from a cavity that it covers
 BILLET_FILL = 0.68  # of the box around it; a standing round one fills 0.79
@@ -24,21 +24,21 @@ OBLONG = 1.2  # widths; a shorter cavity counts as round
 
 def shadow_of(body: Array, points: Array, pitch: float) -> Array:
     """Places (K, 2), a pitch apart, of the blank ground that adjoins a body."""
-    plan = Plan.around(body, pitch / 2, SHADOW_REACH)
-    unseen, to_body = blank(plan, points, pitch), plan.clearance(body)
+    grid = Grid2D.around(body, pitch / 2, SHADOW_REACH)
+    unseen, to_body = blank(grid, points, pitch), grid.distance_transform(body)
     unseen &= to_body < SHADOW_REACH
     shadow = ndimage.binary_propagation(unseen & (to_body < 1.5 * pitch), mask=unseen)
     shadow[1::2], shadow[:, 1::2] = False, False
-    return plan.places(shadow)
+    return grid.cell_centers(shadow)
 
 
 def seat_by_sight(piece: Array, points: Array, cavities: list[Array], pitch: float) -> Seat | None:
     """Against the cavity that shows among `points`. None if that cannot place the workpiece."""
     if not cavities:
         return None
-    plan = Plan.around(piece, 0.004, 0.03)
-    clearance = plan.clearance(piece)
-    gaps = [plan.read(clearance, each, np.inf).min() for each in cavities]
+    grid = Grid2D.around(piece, 0.004, 0.03)
+    clearance = grid.distance_transform(piece)
+    gaps = [grid.read(clearance, each, np.inf).min() for each in cavities]
     seen = silhouette(piece, piece[:0], pitch)
     billet = fit_billet(seen)
 
@@ -89,13 +89,13 @@ def hidden_by_sight(points: Array, labels: Array, cavities: list[Array], pitch: 
     ground = points[(points[:, 2] < 0.002) & (points[:, 2] > -0.008)]
     cavity = np.concatenate(cavities)
     level = np.concatenate([cavity, ground])
-    plan = Plan.around(level, SIGHT_CELL, 0.02)
+    grid = Grid2D.around(level, SIGHT_CELL, 0.02)
     with_cavity = next(rows for rows in clusters(level, 3 * pitch) if rows[0] < len(cavity))
-    block = plan.hull(level[with_cavity])
-    scraps = points[(labels == Label.FORGING) & plan.read(block, points, False)]
-    unseen = blank(plan, points, pitch)
-    covered = blank(plan, level, pitch)
-    to_cavity = plan.clearance(cavity)
+    block = grid.hull(level[with_cavity])
+    scraps = points[(labels == Label.FORGING) & grid.read(block, points, False)]
+    unseen = blank(grid, points, pitch)
+    covered = blank(grid, level, pitch)
+    to_cavity = grid.distance_transform(cavity)
     touching = ndimage.binary_propagation(covered & (to_cavity <= 1.5 * pitch), mask=covered)
     suspect = (unseen & block) | (touching & (to_cavity < 0.04))
     limit = PATCH_SHARE * min(map(len, cavities)) * pitch**2

@@ -25,27 +25,27 @@ def cells_of(
 
 
 @dataclass(frozen=True)
-class Plan:
+class Grid2D:
     origin: Array  # (2,) of the first cell's centre
     cell: float
     shape: tuple[int, int]
 
     @classmethod
-    def around(cls, points: Array, cell: float, margin: float) -> "Plan":
+    def around(cls, points: Array, cell: float, margin: float) -> "Grid2D":
         low = np.array([points[:, 0].min(), points[:, 1].min()], float) - margin
         high = np.array([points[:, 0].max(), points[:, 1].max()], float) + margin
         rows, columns = np.ceil((high - low) / cell).astype(int) + 1
         return cls(low, cell, (int(rows), int(columns)))
 
     def locate(self, points: Array) -> tuple[tuple[Array, Array], Array]:
-        """The cells of the points that lie on the plan, and which those points are."""
+        """The cells of the points that lie on the grid, and which those points are."""
         cells, on = cells_of(
             np.asarray(points[:, :2], float, "C"), self.origin, self.cell, self.shape
         )
         return (cells[0], cells[1]), on
 
     def nearest(self, layers: Array, points: Array) -> Array:
-        """The layers (X, Y, K) at each point's cell; off the plan, at the one on its edge."""
+        """The layers (X, Y, K) at each point's cell; off the grid, at the one on its edge."""
         rows, columns = (
             np.rint((points[:, k] - self.origin[k]) / self.cell).clip(0, size - 1).astype(int)
             for k, size in enumerate(self.shape)
@@ -57,7 +57,7 @@ class Plan:
         covered[self.locate(points)[0]] = True
         return covered
 
-    def clearance(self, points: Array) -> Array:
+    def distance_transform(self, points: Array) -> Array:
         """Each cell's distance to the nearest covered one."""
         covered = self.cover(points)
         if not covered.any():
@@ -72,7 +72,7 @@ class Plan:
             inside &= a * x[:, None] + c < 1e-6 - b * y
         return inside
 
-    def places(self, cells: Array) -> Array:
+    def cell_centers(self, cells: Array) -> Array:
         """(K, 2) centres of the cells of a mask."""
         return np.asarray(self.origin + np.argwhere(cells) * self.cell)
 
@@ -83,7 +83,7 @@ class Plan:
         return found
 
     def sample(self, values: Array, places: Array) -> Array:
-        """Between the cells, at places (..., 2); off the plan, the value at its edge."""
+        """Between the cells, at places (..., 2); off the grid, the value at its edge."""
         cells = np.moveaxis((places - self.origin) / self.cell, -1, 0)
         return np.asarray(ndimage.map_coordinates(values, cells, order=1, mode="nearest"))
 
@@ -92,9 +92,9 @@ def clusters(points: Array, link: float) -> list[Array]:
     """Rows of the groups of points that lie about `link` or less apart, the largest first."""
     if not len(points):
         return []
-    plan = Plan.around(points, link / 3, link)
-    groups, count = ndimage.label(ndimage.maximum_filter(plan.cover(points), 3))
-    member = groups[plan.locate(points)[0]]
+    grid = Grid2D.around(points, link / 3, link)
+    groups, count = ndimage.label(ndimage.maximum_filter(grid.cover(points), 3))
+    member = groups[grid.locate(points)[0]]
     order = np.argsort(member, kind="stable")
     split = np.split(order, np.cumsum(np.bincount(member, minlength=count + 1))[1:-1])
     return sorted(split, key=len, reverse=True)
@@ -102,8 +102,8 @@ def clusters(points: Array, link: float) -> list[Array]:
 
 def without_strays(points: Array, pitch: float) -> Array:
     """Drops the lone points, such as flying pixels, that would stretch an outline."""
-    plan = Plan.around(points, 1.2 * pitch, 2 * pitch)
-    cells, counts = plan.locate(points)[0], np.zeros(plan.shape)
+    grid = Grid2D.around(points, 1.2 * pitch, 2 * pitch)
+    cells, counts = grid.locate(points)[0], np.zeros(grid.shape)
     np.add.at(counts, cells, 1)
     company = ndimage.uniform_filter(counts, 3)[cells]
     return np.asarray(points[company >= 0.45 * np.median(company)])

@@ -9,8 +9,8 @@ from scipy import ndimage
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
-from forge_perception.forging.outline import ROUND, oriented_box, seen_from
-from forge_perception.forging.plan import Plan
+from forge_perception.forging.preprocess.bounding_box import ROUND, oriented_box, seen_from
+from forge_perception.forging.preprocess.grid import Grid2D
 
 CELL = 0.001
 MIN_ISLAND = 5e-5  # m2 of die face inside an impression; less is a stray label
@@ -20,7 +20,7 @@ MARGIN = 0.05  # m of map around an impression
 
 @dataclass(frozen=True)
 class Impression:
-    plan: Plan
+    grid: Grid2D
     depth: Array  # m below the face; 0 outside the impression
     pitch: float = CELL  # m between the points that it was mapped from
 
@@ -34,7 +34,7 @@ class Impression:
         """To the outline, negative inside."""
         inside = self.depth > 0
         cells = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside)
-        return np.asarray(ndimage.gaussian_filter(cells, 1) * self.plan.cell)
+        return np.asarray(ndimage.gaussian_filter(cells, 1) * self.grid.cell)
 
     @cached_property
     def shallowest(self) -> Array:
@@ -58,42 +58,42 @@ class Impression:
         places = (u[:, None] + 1j * v) * 1e-3 * np.exp(1j * yaw) + complex(*centre)
         layers = []
         for values in (self.distance, self.depth):
-            layer = self.plan.sample(values, np.stack([places.real, places.imag], -1)) * 1e3
+            layer = self.grid.sample(values, np.stack([places.real, places.imag], -1)) * 1e3
             layers += [layer, *np.gradient(ndimage.gaussian_filter(layer, 1))]
         return np.stack(layers, -1).astype(np.float32)
 
     @cached_property
-    def places(self) -> Array:
-        return self.plan.places(self.depth > 0)
+    def cell_centers(self) -> Array:
+        return self.grid.cell_centers(self.depth > 0)
 
     @cached_property
     def centroid(self) -> Array:
-        return np.asarray(self.places.mean(0))
+        return np.asarray(self.cell_centers.mean(0))
 
     @cached_property
     def box(self) -> tuple[Array, float, Array]:
-        return oriented_box(self.places, self.symmetry)
+        return oriented_box(self.cell_centers, self.symmetry)
 
     @property
     def area(self) -> float:
-        return len(self.places) * self.plan.cell**2
+        return len(self.cell_centers) * self.grid.cell**2
 
     @cached_property
     def volume(self) -> float:
-        return float(self.depth.sum() * self.plan.cell**2)
+        return float(self.depth.sum() * self.grid.cell**2)
 
 
 def symmetry_of(impression: Impression) -> int:
     """The most turns that each put the outline and the floor back on themselves, near enough."""
-    plan = impression.plan
-    edge = plan.places(abs(impression.distance) < plan.cell)
+    grid = impression.grid
+    edge = grid.cell_centers(abs(impression.distance) < grid.cell)
     # A wall that the camera could not see has no true depth in the map.
-    floor = plan.places(impression.distance < max(impression.distance.min() / 2, -0.008))
+    floor = grid.cell_centers(impression.distance < max(impression.distance.min() / 2, -0.008))
 
     def change(values: Array, places: Array, angle: float) -> Array:
         arms = seen_from(places, impression.centroid, angle)
         turned = impression.centroid + np.column_stack([arms.real, arms.imag])
-        return np.asarray(abs(plan.sample(values, turned) - plan.sample(values, places)))
+        return np.asarray(abs(grid.sample(values, turned) - grid.sample(values, places)))
 
     def unchanged(angle: float) -> bool:
         depth, coarse = impression.depth, np.clip(impression.pitch - 0.003, 0, 0.005)
@@ -108,28 +108,28 @@ def symmetry_of(impression: Impression) -> int:
     return next((order for order in range(12, 1, -1) if unchanged(2 * np.pi / order)), 1)
 
 
-def shadow_reach(plan: Plan, cavity: Array, nearest: Array, eye: Array | None) -> Array:
+def shadow_reach(grid: Grid2D, cavity: Array, nearest: Array, eye: Array | None) -> Array:
     """How far from the `nearest` cell of cavity each cell could lie in the shadow of its wall."""
-    deepest = np.zeros(plan.shape)
-    np.maximum.at(deepest, plan.locate(cavity)[0], -cavity[:, 2])
-    slant = np.full(plan.shape, SLANT)
+    deepest = np.zeros(grid.shape)
+    np.maximum.at(deepest, grid.locate(cavity)[0], -cavity[:, 2])
+    slant = np.full(grid.shape, SLANT)
     if eye is not None:
-        away = np.moveaxis(np.indices(plan.shape) - nearest, 0, -1)
+        away = np.moveaxis(np.indices(grid.shape) - nearest, 0, -1)
         slant = np.maximum(unit(away + 1e-9) @ (eye[:2] - cavity[:, :2].mean(0)) / eye[2], 0)
     return np.asarray(ndimage.maximum_filter(deepest, 11)[tuple(nearest)] * (slant + PROJECTOR))
 
 
 def map_impression(cavity: Array, background: Array, pitch: float, eye: Array | None) -> Impression:
-    plan = Plan.around(cavity, CELL, MARGIN)
-    cells = plan.locate(cavity)[0]
-    sums, counts = np.zeros(plan.shape), np.zeros(plan.shape)
+    grid = Grid2D.around(cavity, CELL, MARGIN)
+    cells = grid.locate(cavity)[0]
+    sums, counts = np.zeros(grid.shape), np.zeros(grid.shape)
     np.add.at(sums, cells, -cavity[:, 2])
     np.add.at(counts, cells, 1)
     to_cavity, nearest = ndimage.distance_transform_edt(counts == 0, return_indices=True)
     to_cavity *= CELL
-    to_face = plan.clearance(background[background[:, 2] > -0.0025])
+    to_face = grid.distance_transform(background[background[:, 2] > -0.0025])
     # What its own wall hides is impression too. Any other blank goes to whichever is nearer.
-    shaded = (to_face > pitch) & (to_cavity < shadow_reach(plan, cavity, nearest, eye) + pitch)
+    shaded = (to_face > pitch) & (to_cavity < shadow_reach(grid, cavity, nearest, eye) + pitch)
     inside = (shaded | (to_face > to_cavity)) & (to_cavity < 0.03)
     inside = ndimage.gaussian_filter(inside.astype(float), max(1, pitch / CELL / 2)) > 0.5
     pieces = ndimage.label(inside)[0]
@@ -140,11 +140,11 @@ def map_impression(cavity: Array, background: Array, pitch: float, eye: Array | 
     depth = np.where(inside, np.maximum(depth, 0.001), 0)
     if not inside.any():
         raise CloudError("the impression's points are too scattered to give its outline")
-    return Impression(plan, depth, pitch)
+    return Impression(grid, depth, pitch)
 
 
 def is_enclosed(impression: Impression, face: Array, pitch: float) -> bool:
     """Whether the face's points run round most of it, as they do not round a gap in the clamps."""
-    plan = impression.plan
+    grid = impression.grid
     rim = (impression.distance > 0.002) & (impression.distance < 0.005)
-    return bool(np.mean(plan.clearance(face)[rim] < pitch + 0.002) > 0.7)
+    return bool(np.mean(grid.distance_transform(face)[rim] < pitch + 0.002) > 0.7)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.outline import oriented_box
-from forge_perception.forging.plan import Plan
+from forge_perception.forging.preprocess.bounding_box import oriented_box
+from forge_perception.forging.preprocess.grid import Grid2D
 
 MAX_POINTS = 600  # of the workpiece; the rest are thinned alike
 REACH = 0.014  # m from the workpiece within which the die's points count
@@ -46,9 +46,9 @@ class Silhouette:
         return replace(self, points=points, own=own, real=real)
 
 
-def off_walls(piece: Array, plan: Plan, pitch: float) -> Array:
+def off_walls(piece: Array, grid: Grid2D, pitch: float) -> Array:
     """From 1 on a top to 0 on a wall, which a slanted camera sees and no height can describe."""
-    cells, tops = plan.locate(piece)[0], np.full(plan.shape, -np.inf)
+    cells, tops = grid.locate(piece)[0], np.full(grid.shape, -np.inf)
     np.maximum.at(tops, cells, piece[:, 2])
     drops = ndimage.maximum_filter(tops, 5)[cells] - piece[:, 2]
     return np.asarray(1 / (1 + (drops / (WALL * pitch)) ** 4))
@@ -56,19 +56,21 @@ def off_walls(piece: Array, plan: Plan, pitch: float) -> Array:
 
 def silhouette(piece: Array, ground: Array, pitch: float) -> Silhouette:
     """`ground` are points of the die and of what is below it, `pitch` apart."""
-    plan = Plan.around(piece, pitch / 2, REACH + pitch)
-    to_piece = plan.clearance(piece)
+    grid = Grid2D.around(piece, pitch / 2, REACH + pitch)
+    to_piece = grid.distance_transform(piece)
     # A slanted camera sees under an overhang, and what it sees there is no sign of an edge.
-    covered = ndimage.binary_erosion(to_piece <= 1.5 * plan.cell, np.ones((3, 3)))
+    covered = ndimage.binary_erosion(to_piece <= 1.5 * grid.cell, np.ones((3, 3)))
     beside = (to_piece < REACH + pitch / 2) & ~covered
-    around = ground[plan.read(beside, ground, False)]
-    blank = plan.places(beside & (plan.clearance(around) > 0.9 * pitch) & (to_piece > 0.6 * pitch))
+    around = ground[grid.read(beside, ground, False)]
+    blank = grid.cell_centers(
+        beside & (grid.distance_transform(around) > 0.9 * pitch) & (to_piece > 0.6 * pitch)
+    )
     area = len(piece) * pitch**2
     own, real = len(piece), len(piece) + len(around)
     points = np.zeros((real + len(blank), 5))
     points[:own, :3], points[own:real, :2], points[real:, :2] = piece, around[:, :2], blank
     points *= 1e3
     points[:real, 3] = 1 / own
-    points[:own, 4] = off_walls(piece, plan, pitch)
-    points[real:, 3] = BLANK_WEIGHT * plan.cell**2 / area
+    points[:own, 4] = off_walls(piece, grid, pitch)
+    points[real:, 3] = BLANK_WEIGHT * grid.cell**2 / area
     return Silhouette(points, own, real, pitch * 1e3, area * 1e6).thinned(MAX_POINTS)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from forge_perception.forging import plain
-from forge_perception.forging.architecture import PBNetArchitecture
-from forge_perception.forging.plain import conv, conv_norm, conv_norm_relu
+from forge_perception.forging.network import layers as plain_layers
+from forge_perception.forging.network.architecture import PBNetArchitecture
+from forge_perception.forging.network.layers import conv, conv_norm, conv_norm_relu
 from forge_perception.models.file import Network
 from forge_perception.models.script import scripted
 
@@ -229,14 +229,18 @@ class BEVBranch(nn.Module):
         for stage, (width, blocks) in enumerate(zip(widths[:4], sizes.blocks, strict=True)):
             layers: list[nn.Module] = []
             if stage:
-                layers.append((DDM if sizes.ddm else plain.pooling)(widths[stage - 1], width))
+                layers.append(
+                    (DDM if sizes.ddm else plain_layers.pooling)(widths[stage - 1], width)
+                )
             layers += [
-                SEM(width, sizes.kernel, sizes.expansion) if sizes.sem else plain.ResBlock(width)
+                SEM(width, sizes.kernel, sizes.expansion)
+                if sizes.sem
+                else plain_layers.ResBlock(width)
                 for _ in range(blocks)
             ]
             stages.append(nn.Sequential(*layers))
         self.encoder = nn.ModuleList(stages)
-        merge = MFAM if sizes.mfam else plain.JoinedMaps
+        merge = MFAM if sizes.mfam else plain_layers.JoinedMaps
         self.decoder = nn.ModuleList(
             merge(widths[3 + k], widths[2 - k], widths[4 + k]) for k in range(3)
         )
@@ -280,7 +284,7 @@ class PBNet(Network):
         self.bev = BEVBranch(sizes)
         self.b2p = B2P()
         self.widen = resize(sizes.widths[-1], width)
-        self.wffm = WFFM(width) if sizes.wffm else plain.JoinedFeatures(width)
+        self.wffm = WFFM(width) if sizes.wffm else plain_layers.JoinedFeatures(width)
         self.head = nn.Sequential(
             nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, len(sizes.classes))
         )

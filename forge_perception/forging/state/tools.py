@@ -4,10 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.die import SIGHT_CELL, Die
-from forge_perception.forging.outline import oriented_box
-from forge_perception.forging.plan import Plan, clusters
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.bounding_box import oriented_box
+from forge_perception.forging.preprocess.grid import Grid2D, clusters
+from forge_perception.forging.reference.die import SIGHT_CELL, Die
 
 CLEARANCE = 0.025  # m over the face; what is lower could lie on it
 FLASH = 0.08  # m that a workpiece may be longer than its impression
@@ -23,8 +23,8 @@ def is_tool(die: Die, body: Array, pitch: float) -> bool:
     if width > MAX_WIDTH or np.count_nonzero(die.is_beyond_face(body)) < 3:
         return False
     longest = max(each.box[2][0] for each in die.impressions) + FLASH
-    plan = Plan.around(body, pitch, 3 * pitch)  # closed, as glare can thin a workpiece's points
-    area = ndimage.binary_closing(plan.cover(body), np.ones((4, 4))).sum() * pitch**2
+    grid = Grid2D.around(body, pitch, 3 * pitch)  # closed, as glare can thin a workpiece's points
+    area = ndimage.binary_closing(grid.cover(body), np.ones((4, 4))).sum() * pitch**2
     return bool(length > longest or area < SLENDER * length * np.median(body[:, 2]))
 
 
@@ -44,8 +44,8 @@ def shaded(places: Array, tool: Array, source: Array, pitch: float) -> Array:
         return np.asarray((points - source)[:, :2] * source[2] / (source[2] - points[:, 2:]))
 
     shadow = cast(tool)
-    plan = Plan.around(shadow, 0.7 * pitch, 2 * pitch)
-    return plan.read(ndimage.maximum_filter(plan.cover(shadow), 3), cast(places), False)
+    grid = Grid2D.around(shadow, 0.7 * pitch, 2 * pitch)
+    return grid.read(ndimage.maximum_filter(grid.cover(shadow), 3), cast(places), False)
 
 
 def hidden_by(tool: Array, die: Die, lost: Array, camera: Array | None, pitch: float) -> Array:
@@ -56,7 +56,7 @@ def hidden_by(tool: Array, die: Die, lost: Array, camera: Array | None, pitch: f
     hidden = np.zeros_like(lost)
     if not len(tool) or camera is None:
         return hidden
-    places = np.column_stack([die.plan.places(die.sight), die.heights[die.sight]])
+    places = np.column_stack([die.grid.cell_centers(die.sight), die.heights[die.sight]])
     found = shaded(places, tool, camera[:3, 3], pitch)
     some = np.flatnonzero(~found)[:: round(2 * pitch / SIGHT_CELL) * 2 + 1]
     trial, votes = places[some], np.where(lost[die.sight][some], 1, -0.5)

@@ -19,12 +19,12 @@ from forge_perception.cloud.transforms import (
     unit,
 )
 from forge_perception.errors import CloudError
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.die import Die
-from forge_perception.forging.outline import oriented_box
-from forge_perception.forging.plan import Plan, clusters, pitch_of
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.bounding_box import oriented_box
+from forge_perception.forging.preprocess.crop import CroppedCloud, crop_and_level
+from forge_perception.forging.preprocess.grid import Grid2D, clusters, pitch_of
+from forge_perception.forging.reference.die import Die
 from forge_perception.forging.segmenter import Segmenter
-from forge_perception.forging.view import View, look
 
 PLANES = 6
 PLANE_BAND = 0.0018  # m
@@ -82,15 +82,15 @@ def level_planes(cloud: Array) -> list[Array]:
     return poses
 
 
-def cavity_evidence(view: View, labels: Array) -> float:
+def cavity_evidence(view: CroppedCloud, labels: Array) -> float:
     """The area of cavity that the face encloses, less whatever stands on that face."""
     points, labels = view.points[view.sample], labels[view.sample]
     cavity, face = points[labels == Label.CAVITY], points[abs(points[:, 2]) < PLANE_BAND]
     if len(cavity) < 10 or view.face is None:
         return 0.0
-    pitch, plan = pitch_of(face), Plan.around(points, 0.004, 0.02)
-    enclosed = plan.read(
-        ndimage.binary_fill_holes(plan.clearance(face) < 1.2 * pitch), cavity, False
+    pitch, grid = pitch_of(face), Grid2D.around(points, 0.004, 0.02)
+    enclosed = grid.read(
+        ndimage.binary_fill_holes(grid.distance_transform(face) < 1.2 * pitch), cavity, False
     )
     # A bolster or a floor has pockets too, but the die stands on those; and a plane through a
     # chamfer cuts the scene in two, but holds little of it.
@@ -108,8 +108,8 @@ def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
     if np.nanmedian(np.linalg.norm(cloud[:: len(cloud) // 5000 + 1], axis=1)) > 20:
         raise CloudError("the cloud is over 20 m from the camera: its unit is probably mm, not m")
 
-    def labelled(sensor_pose: Array) -> tuple[View, Array, Array]:
-        view = look(cloud, sensor_pose, segmenter.extent)
+    def labelled(sensor_pose: Array) -> tuple[CroppedCloud, Array, Array]:
+        view = crop_and_level(cloud, sensor_pose, segmenter.extent)
         labels = segmenter.label(view)[0] if len(view.points) else np.empty(0, np.uint8)
         return (
             view,
@@ -131,7 +131,7 @@ def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
     die = Die.of(view.points, labels, sensor_pose[:3, 3])
     sample = labels[view.sample]
     lying = view.points[view.sample[sample == Label.FORGING]]
-    on_die = sum(each.plan.read(each.distance, lying, np.inf) < 0.02 for each in die.impressions)
+    on_die = sum(each.grid.read(each.distance, lying, np.inf) < 0.02 for each in die.impressions)
     if np.count_nonzero(on_die) > 0.15 * np.count_nonzero(sample == Label.CAVITY):
         raise CloudError("a workpiece is in sight: calibrate on the empty die")
     half = segmenter.extent / 2

@@ -4,18 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.die import NEW_HEIGHT, Die
-from forge_perception.forging.impression import Impression
-from forge_perception.forging.plan import Plan, clusters
-from forge_perception.forging.sight import (
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.grid import Grid2D, clusters
+from forge_perception.forging.reference.die import NEW_HEIGHT, Die
+from forge_perception.forging.reference.impression import Impression
+from forge_perception.forging.state.sight import (
     PATCH_SHARE,
     blank,
     patch_reason,
     scrap_reason,
     share_seen,
 )
-from forge_perception.forging.tools import held_over, hidden_by
+from forge_perception.forging.state.tools import held_over, hidden_by
 
 COVERED_SHARE = 0.35  # of an impression's floor, that a tool may hide
 FLOOR_SHARE = 0.85  # of the rest, that must be in sight
@@ -26,8 +26,8 @@ NEW_AREA = 4e-4  # m2 of anything new that keeps a die from being called empty
 
 def floor_reason(die: Die, floor: Array, cavity: Array, hidden: Array, pitch: float) -> str:
     """`floor` are places (K, 2) that fill an impression. `hidden` are the cells under tools."""
-    floor = floor[die.plan.read(die.sight, floor, False)]
-    clear = floor[~die.plan.read(hidden, floor, False)]
+    floor = floor[die.grid.read(die.sight, floor, False)]
+    clear = floor[~die.grid.read(hidden, floor, False)]
     if len(clear) < (1 - COVERED_SHARE) * len(floor):
         return "a tool hides much of the cavity's floor"
     if (seen := share_seen(cavity, clear, pitch) if len(clear) else 0) < FLOOR_SHARE:
@@ -36,7 +36,7 @@ def floor_reason(die: Die, floor: Array, cavity: Array, hidden: Array, pitch: fl
 
 
 def contents_reason(impression: Impression, points: Array, scraps: Array) -> str:
-    read = impression.plan.read
+    read = impression.grid.read
     inside = points[read(impression.depth, points, 0) > 0]
     raised = inside[:, 2] > NEW_HEIGHT - read(impression.shallowest, inside, 0)
     on_it = np.count_nonzero(read(impression.distance, scraps, 1) < 0.01)
@@ -55,12 +55,12 @@ def newcomer_reason(new: Array, limit: float, pitch: float) -> str:
 
 def in_blind_spots(die: Die, points: Array, pitch: float) -> Array:
     """The points of a body where calibration saw nothing. A wall's line or a floor is none."""
-    plan, surface = die.surface
-    tops, unseen, _ = plan.nearest(surface, points).T
+    grid, surface = die.surface
+    tops, unseen, _ = grid.nearest(surface, points).T
     strange = points[(unseen > BLIND_DEPTH) & (abs(points[:, 2] - tops) > NEW_HEIGHT)]
     if not len(strange):
         return strange
-    cells = Plan.around(strange, 2 * pitch, pitch)
+    cells = Grid2D.around(strange, 2 * pitch, pitch)
     solid = ndimage.binary_opening(cells.cover(strange), np.ones((3, 3)))
     return np.asarray(strange[cells.read(solid, strange, False)])
 
@@ -73,10 +73,10 @@ def why_not_empty(
     risen, forging = rise > NEW_HEIGHT, labels == Label.FORGING
     held = held_over(die, points, labels, risen, pitch)
     rest, cavity = points[~held], points[labels == Label.CAVITY]
-    lost = blank(die.plan, rest, pitch) & die.sight
+    lost = blank(die.grid, rest, pitch) & die.sight
     hidden = hidden_by(points[held], die, lost, camera, pitch)
     for each in die.impressions:
-        reason = floor_reason(die, each.places[::5], cavity, hidden, pitch)
+        reason = floor_reason(die, each.cell_centers[::5], cavity, hidden, pitch)
         if reason := reason or contents_reason(each, rest, points[forging]):
             return reason
     lost &= ~hidden

@@ -7,8 +7,8 @@ from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about, rigid, turn
-from forge_perception.forging.impression import Impression
-from forge_perception.forging.outline import ROUND, oriented_box
+from forge_perception.forging.preprocess.bounding_box import ROUND, oriented_box
+from forge_perception.forging.reference.impression import Impression
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def strongest_plane(points: Array, weights: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def settle(points: Array, plane: Array) -> float:
+def refine_plane(points: Array, plane: Array) -> float:
     """Refits `plane` to the points near it, and gives their spread about it; NaN for too few."""
     band, roughness = 1.5 * BIN, np.nan
     misses = np.empty(len(points))
@@ -84,10 +84,12 @@ def find_face(points: Array) -> Face | None:
     # A flat floor or a wide flash can outnumber the face, but the face is what surrounds them.
     spread = np.square(voters[:, :2] - voters[:, :2].mean(0)).sum(1)
     plane = strongest_plane(voters, np.minimum(spread, 0.07**2))
-    roughness = settle(near, plane)
+    roughness = refine_plane(near, plane)
     if roughness > NOISY:  # on a narrow die, those votes can go to a plane that cuts its chamfers
         other = strongest_plane(voters, np.maximum(spread.max() / 2 - spread, 0))
-        if (smoother := settle(near, other)) < 0.8 * roughness and abs(other[2] - plane[2]) < 0.004:
+        if (smoother := refine_plane(near, other)) < 0.8 * roughness and abs(
+            other[2] - plane[2]
+        ) < 0.004:
             plane, roughness = other, smoother
     if np.isnan(roughness) or np.hypot(*plane[:2]) > 1.5 * MAX_SLOPE:
         return None

@@ -3,9 +3,9 @@
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging.die import NEW_HEIGHT, Die
-from forge_perception.forging.face import Face
-from forge_perception.forging.plan import clusters, pitch_of
+from forge_perception.forging.preprocess.die_plane import Face
+from forge_perception.forging.preprocess.grid import clusters, pitch_of
+from forge_perception.forging.reference.die import NEW_HEIGHT, Die
 
 MAX_HEIGHT, MAX_LEAN = 0.004, np.radians(0.8)  # of the face
 FACE_BAND = 0.0012  # m
@@ -26,7 +26,7 @@ def drift(die: Die, face: Face, points: Array) -> str:
         moved = f"{height * 1e3:.1f} mm and {np.degrees(lean):.1f} degrees"
         return f"the die face is {moved} from where it was calibrated"
     level = points[abs(points[:, 2]) < FACE_BAND]
-    gaps = die.plan.read(die.to_block, level, np.inf)
+    gaps = die.grid.read(die.to_block, level, np.inf)
     beyond = level[(gaps > 0) & (gaps < 0.03)]
     rise, unseen = die.compared(beyond)[:, 4:6].T
     # Where calibration saw the face only in patches, its edge may lie in what it missed.
@@ -36,7 +36,7 @@ def drift(die: Die, face: Face, points: Array) -> str:
     if len(beyond) > EDGE_SHARE * len(level) and is_long(beyond, np.sqrt(len(level)) * pitch / 3):
         return "the die's edges have moved from where they were calibrated"
     # Whatever is put on a die can only raise it.
-    sunk = points[(points[:, 2] < -GUTTER) & die.plan.read(die.flat, points, False)]
+    sunk = points[(points[:, 2] < -GUTTER) & die.grid.read(die.flat, points, False)]
     deepest = max(each.deepest for each in die.impressions)
     if len(sunk) > 5:
         hollow = sunk[clusters(sunk, 3 * pitch)[0]]

@@ -6,9 +6,10 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import turn
-from forge_perception.forging import morph
-from forge_perception.forging.impression import Impression
-from forge_perception.forging.morph import (
+from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
+from forge_perception.forging.reference.impression import Impression
+from forge_perception.forging.state import morph
+from forge_perception.forging.state.morph import (
     BEND,
     CORNER,
     CURL,
@@ -26,8 +27,7 @@ from forge_perception.forging.morph import (
     X,
     Y,
 )
-from forge_perception.forging.outline import ROUND, wrap
-from forge_perception.forging.silhouette import Silhouette
+from forge_perception.forging.state.silhouette import Silhouette
 
 MM = 1e3
 MAX_FLASH = 30.0

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging.architecture import Label
-from forge_perception.forging.bodies import Body, Seat, cavity_body, plain_body
-from forge_perception.forging.die import Die
-from forge_perception.forging.face import Face
-from forge_perception.forging.plan import clusters, face_pitch, without_strays
-from forge_perception.forging.seating import seated_body
+from forge_perception.forging.network.architecture import Label
+from forge_perception.forging.preprocess.die_plane import Face
+from forge_perception.forging.preprocess.grid import clusters, face_pitch, without_strays
+from forge_perception.forging.reference.die import Die
 from forge_perception.forging.settings import SegmenterSettings
-from forge_perception.forging.sight import share_seen
-from forge_perception.forging.uncalibrated import hidden_by_sight, seat_by_sight
-from forge_perception.forging.vacancy import why_not_empty
+from forge_perception.forging.state.bodies import Body, Seat, cavity_body, plain_body
+from forge_perception.forging.state.seating import seated_body
+from forge_perception.forging.state.sight import share_seen
+from forge_perception.forging.state.uncalibrated import hidden_by_sight, seat_by_sight
+from forge_perception.forging.state.vacancy import why_not_empty
 
 CALIBRATE = "run `forge-perception calibrate die` on a frame of the empty die"
 MIN_AREA = 3e-4  # m2 of a workpiece or cavity; less is scale, or a stray label
@@ -63,7 +63,7 @@ def by_seat(points: Array, pieces: list[Array], die: Die) -> list[Array]:
     groups: dict[int, list[Array]] = {}
     for number, rows in enumerate(pieces):
         seat = die.nearest(points[rows])
-        on_it = np.median(seat.plan.read(seat.distance, points[rows], np.inf)) < 0.02
+        on_it = np.median(seat.grid.read(seat.distance, points[rows], np.inf)) < 0.02
         groups.setdefault(id(seat) if on_it else number, []).append(rows)
     return sorted(map(np.concatenate, groups.values()), key=len, reverse=True)
 
@@ -154,7 +154,9 @@ def judge(
     if workpieces:
         state, reason = judge_seats(workpieces, settings)
         if state == "seated" and die:
-            seen = min(share_seen(points, each.places[::9], pitch) for each in die.impressions)
+            seen = min(
+                share_seen(points, each.cell_centers[::9], pitch) for each in die.impressions
+            )
             if seen < MIN_SEEN:
                 return unknown(
                     f"only {seen:.0%} of the seat has points: glare may hide the workpiece"

@@ -6,14 +6,14 @@ import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.forging.face import Face, find_face
+from forge_perception.forging.preprocess.die_plane import Face, find_face
 
 DENSE = 20_000  # points in the workspace above which the BEV is built from a sample
 SAMPLE_GRID = 192  # a dense cloud gives one point for each cell of this grid
 
 
 @dataclass(frozen=True)
-class View:
+class CroppedCloud:
     index: Array  # (M,) rows of the cloud that lie in the workspace
     points: Array  # (M, 3) float32, those points in the face's frame
     sample: Array  # rows of `points` that make the BEV
@@ -69,7 +69,9 @@ def thin(points: Array, extent: Array, grid: int) -> Array:
     return chosen[chosen >= 0]
 
 
-def look(points: Array, pose: Array, extent: Array, box: Array | None = None) -> View:
+def crop_and_level(
+    points: Array, pose: Array, extent: Array, box: Array | None = None
+) -> CroppedCloud:
     """`pose` takes the cloud to the work frame. `box` (2, 3) may narrow the model's `extent`."""
     low, high = -extent / 2, extent / 2
     if box is not None:
@@ -79,4 +81,4 @@ def look(points: Array, pose: Array, extent: Array, box: Array | None = None) ->
     face = find_face(inside[sample])
     if face is not None:
         move(inside, np.linalg.inv(face.pose))
-    return View(index, inside, sample, face)
+    return CroppedCloud(index, inside, sample, face)

@@ -4,19 +4,19 @@ import numpy as np
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.forging.die import SIGHT_CELL, spacing_gap
-from forge_perception.forging.plan import Plan, clusters
+from forge_perception.forging.preprocess.grid import Grid2D, clusters
+from forge_perception.forging.reference.die import SIGHT_CELL, spacing_gap
 
 PATCH_SHARE = 0.2  # of an impression's area: a blank patch this large could be a workpiece
 SCRAP_POINTS, SCRAP_HEIGHT = 6, 0.01  # within that many m of one height, as flying pixels are not
 
 
-def blank(plan: Plan, points: Array, pitch: float) -> Array:
+def blank(grid: Grid2D, points: Array, pitch: float) -> Array:
     """The cells of every gap that is wider than the points' own spacing explains."""
-    reach = max(spacing_gap(pitch), plan.cell)
-    core = plan.clearance(points) > reach
+    reach = max(spacing_gap(pitch), grid.cell)
+    core = grid.distance_transform(points) > reach
     return np.asarray(
-        ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / plan.cell)))
+        ndimage.binary_dilation(core, iterations=max(1, round(0.6 * reach / grid.cell)))
     )
 
 
@@ -37,5 +37,7 @@ def scrap_reason(forging: Array, pitch: float) -> str:
 
 def share_seen(points: Array, outline: Array, pitch: float) -> float:
     """How much of an outline, given by places (K, 2) that fill it, has points."""
-    plan = Plan.around(outline, SIGHT_CELL, pitch)
-    return float((plan.read(plan.clearance(points), outline, np.inf) <= 1.2 * pitch).mean())
+    grid = Grid2D.around(outline, SIGHT_CELL, pitch)
+    return float(
+        (grid.read(grid.distance_transform(points), outline, np.inf) <= 1.2 * pitch).mean()
+    )

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.forging.view import SAMPLE_GRID, cell_of
+from forge_perception.forging.preprocess.crop import SAMPLE_GRID, cell_of
 
 DOUBT = 254
 SURE = 0.9  # probability from which a sampled point speaks for its neighbours

@@ -3,10 +3,18 @@
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.forging.impression import SLANT
-from forge_perception.forging.morph import BEND, DOME, HALF_LENGTH, HALF_WIDTH, LEVEL, SLOPE_U, STEP
-from forge_perception.forging.outline import seen_from
-from forge_perception.forging.registration import MM, Fit
+from forge_perception.forging.preprocess.bounding_box import seen_from
+from forge_perception.forging.reference.impression import SLANT
+from forge_perception.forging.state.morph import (
+    BEND,
+    DOME,
+    HALF_LENGTH,
+    HALF_WIDTH,
+    LEVEL,
+    SLOPE_U,
+    STEP,
+)
+from forge_perception.forging.state.registration import MM, Fit
 
 PROJECTOR_SLANT = 0.08  # the tangent by which a projector lengthens a camera's shadow
 ENDS = np.array([-1, 1])

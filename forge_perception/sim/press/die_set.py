@@ -110,7 +110,7 @@ def sink_stations(
 def fittings(rng: Generator, die_half: Array, half: Array, top: float) -> list[Mesh]:
     """Bolt heads along the die, tall guide pillars behind it and short ones in front."""
     radius, height = rng.uniform([0.008, 0.006], [0.016, 0.018])
-    count = min(rng.integers(2, 5), 2 + int(die_half[0] / 0.1))
+    count = min(int(rng.integers(2, 5)), 2 + int(die_half[0] / 0.1))
     across = np.linspace(-1, 1, count) * die_half[0] * rng.uniform(0.5, 0.9)
     y = (die_half[1] + half[1]) / 2 + 0.012
     meshes = [cylinder(x, side * y, radius, top, top + height) for x in across for side in (-1, 1)]

@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from forge_perception.cli.parser import build_parser
+from forge_perception.forging.result import MEANINGS, Reason
 from forge_perception.ros.settings import PARAMETERS
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -23,6 +24,13 @@ def parameters() -> Iterator[str]:
             choices = f" ({', '.join(rules['choices'])})" if rules["choices"] else ""
             live = "; *live*" if rules["live"] else ""
             yield f"| `{field.name}` | {shown} | {rules['description']}{choices}{live} |"
+
+
+def reasons() -> Iterator[str]:
+    yield "## Reasons\n\n| code | name | meaning |\n| --- | --- | --- |"
+    for reason in Reason:
+        yield f"| {reason.code} | `{reason}` | {MEANINGS[reason]} |"
+    yield ""
 
 
 def commands(parser: ArgumentParser) -> Iterator[str]:
@@ -49,7 +57,7 @@ def page() -> str:
         written
         + MARK
         + "\n"
-        + "\n".join([*parameters(), heading, *commands(build_parser())])
+        + "\n".join([*reasons(), *parameters(), heading, *commands(build_parser())])
         + "\n"
     )
 

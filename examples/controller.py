@@ -1,4 +1,4 @@
-"""A controller's side: reads the labelled cloud, and brings each hole into the UR's `base`.
+"""A controller's side: reads the taught stations, and brings each hole into the UR's `base`.
 
     python3 examples/controller.py
 
@@ -29,9 +29,15 @@ class Controller(Node):
         self.create_subscription(PointCloud2, "hole_inspector/hole_table", self.on_holes, 10)
 
     def on_state(self, message: DiagnosticArray) -> None:
-        values = {pair.key: pair.value for pair in message.status[0].values}
-        action = {"empty": "load a billet", "seated": "strike"}.get(values["state"], "hold")
-        print(f"cycle {values['cycle']}: {values['state']}, so {action}", flush=True)
+        die, *stations = ({pair.key: pair.value for pair in s.values} for s in message.status)
+        action = {"empty": "load a billet", "seated": "strike"}.get(die["state"], "hold")
+        print(f"cycle {die['cycle']}: {die['state']}, so {action}", flush=True)
+        for station in stations:
+            text = f"  {station['station']}: {station['state']}"
+            if "x" in station:  # it has a pose, in the message's frame
+                place = " ".join(f"{float(station[axis]):.4f}" for axis in "xyz")
+                text += f" ({station['stage']}) at {place} in {message.header.frame_id}"
+            print(text, flush=True)
 
     def on_labels(self, message: PointCloud2) -> None:
         labels = read_points(message, ["label"])["label"]

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from forge_perception.cloud.files import write_labeled
-from forge_perception.cloud.transforms import apply
-from forge_perception.forging.reference.calibrate import level_planes
+from forge_perception.cloud.transforms import axes_about, fit_plane
 
 
 def convert(scene: Path, out: Path) -> None:
@@ -20,9 +19,22 @@ def convert(scene: Path, out: Path) -> None:
         rows, columns = np.nonzero(data["depth_mm"])
         z, labels = data["depth_mm"][rows, columns] / 1000, data["label"][rows, columns]
     points = np.column_stack([(columns - 319.5) * z / 525, (rows - 239.5) * z / 525, z])
-    levelled = [apply(np.linalg.inv(pose), points) for pose in level_planes(points)]
     # The table is the plane that has many points on it and none under it.
-    best = max(levelled, key=lambda p: np.mean(abs(p[:, 2]) < 0.01) - 10 * np.mean(p[:, 2] < -0.03))
+    rng = np.random.default_rng(0)
+    some = rng.choice(points, 5000)
+
+    def levelled(cloud: np.ndarray, flat: np.ndarray) -> np.ndarray:
+        centre, normal = fit_plane(flat)
+        return (cloud - centre) @ axes_about(-normal * np.sign(normal @ centre))
+
+    def support(flat: np.ndarray) -> float:
+        heights = levelled(some, flat)[:, 2]
+        return np.mean(abs(heights) < 0.01) - 10 * np.mean(heights < -0.03)
+
+    flat = max(rng.choice(some, (300, 3)), key=support)
+    for _ in range(3):
+        flat = some[abs(levelled(some, flat)[:, 2]) < 0.004]
+    best = levelled(points, flat)
     best[:, :2] -= np.median(best[:, :2], axis=0)
     write_labeled(out, best, labels)
 

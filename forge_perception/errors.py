@@ -19,3 +19,14 @@ class PoseError(ForgeError):
 
 class SettingsError(ForgeError, ValueError):
     """A setting, or a file of settings, is invalid."""
+
+
+class FrameError(CloudError):
+    """Some of the frames that a die is taught from cannot be used."""
+
+    def __init__(self, problems: dict[int, str]) -> None:
+        super().__init__(problems)
+        self.problems = problems  # by the frame's index
+
+    def __str__(self) -> str:
+        return "; ".join(f"frame {k + 1} (index {k}): {text}" for k, text in self.problems.items())

@@ -12,6 +12,7 @@ from forge_perception.errors import SettingsError
 from forge_perception.storage import replacing
 
 UNITS = {"m": 1.0, "mm": 0.001}
+PATHS = ("model", "die", "nominals", "output_dir")  # in a parameters file, relative to that file
 
 
 def setting(
@@ -99,8 +100,8 @@ class StreamSettings(Settings):
     )
 
 
-def read_params(path: Path, node: str) -> dict[str, Any]:
-    """What a ROS parameters file gives to a node of that name, in any namespace."""
+def sections_for(path: Path, node: str) -> list[dict[str, Any]]:
+    """Those of a ROS parameters file for a node of that name, in any namespace, as typed."""
     try:
         sections = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
@@ -115,13 +116,35 @@ def read_params(path: Path, node: str) -> dict[str, Any]:
                 found.append(value)
 
     visit("", sections)
-    if not found:
+    return found
+
+
+def beside(file: Path, key: str, value: Any) -> Any:
+    """A value from that parameters file, made absolute if it is a path."""
+    if key not in PATHS or not isinstance(value, str | int) or value == "":
+        return value
+    return str(file.absolute().parent / Path(str(value)).expanduser())
+
+
+def read_params(path: Path, node: str) -> dict[str, Any]:
+    if not (found := sections_for(path, node)):
         raise SettingsError(f"{path}: has no ros__parameters for {node}")
-    return {key: value for section in found for key, value in section.items()}
+    return {key: beside(path, key, value) for section in found for key, value in section.items()}
 
 
 def write_params(path: Path, nodes: dict[str, dict[str, Any]]) -> None:
-    sections = {f"/**/{node}": {"ros__parameters": values} for node, values in nodes.items()}
+    """Paths within the file's folder are written relative to it, so that it can be copied."""
+
+    def stored(key: str, value: Any) -> Any:
+        if key not in PATHS or not value:
+            return value
+        target, folder = Path(value).expanduser().resolve(), path.resolve().parent
+        return str(target.relative_to(folder) if target.is_relative_to(folder) else target)
+
+    sections = {
+        f"/**/{node}": {"ros__parameters": {key: stored(key, each) for key, each in values.items()}}
+        for node, values in nodes.items()
+    }
     with replacing(path) as scratch:
         scratch.write_text(
             yaml.safe_dump(sections, default_flow_style=None, allow_unicode=True, width=1000),

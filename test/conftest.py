@@ -58,3 +58,20 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def die_file(tmp_path_factory):
+    """Of the press in presses.py."""
+    import presses
+
+    path = tmp_path_factory.mktemp("die") / "die.npz"
+    presses.taught_die().write(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def taught(die_file):
+    from forge_perception import Segmenter
+
+    return Segmenter(die=die_file)

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from forge_perception.cli.options import ERROR, say
 from forge_perception.cli.parser import build_parser
@@ -10,7 +11,12 @@ from forge_perception.errors import ForgeError
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    parser = build_parser()
+    options, rest = parser.parse_known_args(arguments)
+    if rest and "inputs" in options and not any(word.startswith("-") for word in rest):
+        options.inputs = [*options.inputs, *map(Path, rest)]  # argparse stops at the first option
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     # NumPy's matrices here are small, and a pool of its own would only fight torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -27,14 +27,13 @@ Answer = tuple[str, str, Array]
 
 
 def run_directly(cell: SimulatedCell, params: Path) -> tuple[dict[int, Answer], Answer]:
-    given = read_params(params, "forging_segmenter")
-    segmenter = Segmenter(sensor_pose=given["sensor_pose"], die=given["die"])
+    segmenter = Segmenter(die=read_params(params, "forging_segmenter")["die"])
     results = [segmenter.segment(cell.frame(number).cloud) for number in range(len(CYCLE))]
     inspection = HoleInspector(nominals=read_params(params, "hole_inspector")["nominals"]).inspect(
         cell.scan()
     )
     frames = {
-        k: (each.state, each.reason, each.labels.view([("label", "u1")]))
+        k: (str(each.state), each.reason, each.labels.view([("label", "u1")]))
         for k, each in enumerate(results)
     }
     return frames, (inspection.verdict, inspection.reason, hole_table(inspection))
@@ -44,7 +43,7 @@ def report_frames(cell: SimulatedCell, frames: dict[int, Answer], picture: Path)
     say(f"\nforging_segmenter\n  {'simulated':<20}{'true state':<12}{'state':<12}reason")
     confusion, panels, right = Confusion(CLASSES), [], True
     for number, (state, reason, table) in sorted(frames.items()):
-        frame, step = cell.frame(number), " ".join(filter(None, CYCLE[number]))
+        frame, step = cell.frame(number), list(CYCLE)[number].replace("_", " ")
         confusion.add(frame.labels, table["label"])
         say(f"  {step:<20}{frame.state:<12}{state:<12}{reason}")
         panels.append((frame.points, table["label"], f"{step}: {state}"))
@@ -86,7 +85,7 @@ def demo(options: Namespace) -> int:
     ):
         raise ForgeError(f"{folder}: holds earlier results; choose another --out")
     cell = SimulatedCell(CellSettings())
-    say("Calibrating on the simulated cell's empty die.")
+    say("Teaching the simulated cell's die.")
     params = write_cell(cell, folder)
     if options.no_ros or not find_spec("rclpy"):
         say(

@@ -10,13 +10,10 @@ from forge_perception.arrays import Array
 from forge_perception.cli.options import claim, say, settings_of, show
 from forge_perception.cloud.files import write_labeled
 from forge_perception.errors import SettingsError
-from forge_perception.evaluation.forging_scores import (
-    Forges,
-    score_labels,
-    score_oddities,
-    score_states,
-)
+from forge_perception.evaluation.forging_scores import Forges, score_labels
 from forge_perception.evaluation.hole_scores import held_out_scans, score_holes
+from forge_perception.evaluation.presses import Presses
+from forge_perception.evaluation.state_scores import score_bad_frames, score_occupancy, score_states
 from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.segmenter import Segmenter
@@ -42,22 +39,24 @@ from forge_perception.training.settings import (
     DataSettings,
     ForgingSource,
     HoleSource,
+    PressSource,
     TrainSettings,
 )
 
 PICTURES = 8
 
 
-def forges_of(options: Namespace) -> Forges:
-    source = settings_of(ForgingSource, options)
-    families = (
-        tuple(source.families.replace(" ", "").split(",")) if source.families else TEST_FAMILIES
-    )
+def families_of(text: str) -> tuple[str, ...]:
+    families = tuple(text.replace(" ", "").split(",")) if text else TEST_FAMILIES
     if not set(families) <= set(FAMILIES):
         raise SettingsError(f"families must be among {', '.join(FAMILIES)}")
-    return Forges(
-        source.seed, families, jobs.part_of(source), source.points, CONDITIONS[source.conditions]
-    )
+    return families
+
+
+def forges_of(options: Namespace) -> Forges:
+    source = settings_of(ForgingSource, options)
+    families, conditions = families_of(source.families), CONDITIONS[source.conditions]
+    return Forges(source.seed, families, jobs.part_of(source), source.points, conditions)
 
 
 def scans_of(options: Namespace) -> Iterator[Scan]:
@@ -93,10 +92,13 @@ def simulate_holes(options: Namespace) -> None:
 
 
 def write_cell(cell: SimulatedCell, folder: Path) -> Path:
-    """Calibrates as `calibrate die` does, and returns the parameters file for both nodes."""
-    found = calibrate_die(cell.calibration_frame().cloud, Segmenter())
-    nodes = {
-        "forging_segmenter": found.write_die(folder / "cell.cavity.npz"),
+    """Does what `calibrate die` and `teach` do, and returns the parameters file for both nodes."""
+    die = calibrate_die([cell.calibration_frame.cloud])
+    for (station, stage), frames in cell.teaching_frames.items():
+        die = die.teach(station, [frame.cloud for frame in frames], stage)
+    die.write(folder / "cell.cavity.npz")
+    nodes: dict[str, dict[str, Any]] = {
+        "forging_segmenter": {"work_frame": "die", "die": folder / "cell.cavity.npz"},
         "hole_inspector": cell.write_nominals(folder / "nominals.csv"),
     }
     write_params(folder / "cell.yaml", nodes)
@@ -105,10 +107,12 @@ def write_cell(cell: SimulatedCell, folder: Path) -> Path:
 
 def simulate_cell(options: Namespace) -> None:
     cell, folder = SimulatedCell(settings_of(CellSettings, options)), options.out
-    frames = {"empty_die.ply": cell.calibration_frame()}
+    frames = {"empty_die.ply": cell.calibration_frame}
+    frames |= {f"frames/{k}_{step}.ply": cell.frame(k) for k, step in enumerate(CYCLE)}
     frames |= {
-        f"frames/{k}_{'_'.join(filter(None, step))}.ply": cell.frame(k)
-        for k, step in enumerate(CYCLE)
+        f"{station}_{stage}/{k}.ply": frame
+        for (station, stage), own in cell.teaching_frames.items()
+        for k, frame in enumerate(own)
     }
     claim(
         [
@@ -122,7 +126,7 @@ def simulate_cell(options: Namespace) -> None:
     if cell.settings.profile_rate:
         scan = cell.scan()
         write_labeled(folder / "sheet.ply", scan, 0 * scan[:, 0])
-    say(f"Wrote the simulated cell's files, and its calibration {write_cell(cell, folder)}")
+    say(f"Wrote the simulated cell's files, and its taught die in {write_cell(cell, folder)}")
 
 
 def train(options: Namespace, job: str) -> None:
@@ -213,9 +217,18 @@ def evaluate_holes(options: Namespace) -> None:
 
 
 def evaluate_seats(options: Namespace) -> None:
-    segmenter = Segmenter(settings_of(SegmenterSettings, options))
-    score = score_oddities if options.oddities else score_states
-    scores = score(segmenter, forges_of(options), options.count, not options.uncalibrated)
+    segmenter, source = (
+        Segmenter(settings_of(SegmenterSettings, options)),
+        settings_of(PressSource, options),
+    )
+    presses = Presses(
+        source.seed, families_of(source.families), source.points, source.teaching_frames
+    )
+    if source.frames == "occupancy":
+        scores = score_occupancy(segmenter, presses, -(-source.count // 16))
+    else:
+        score = score_bad_frames if source.frames == "bad" else score_states
+        scores = score(segmenter, presses, source.count)
     show({"data": "simulated"} | scores, options.json)
 
 

@@ -1,12 +1,18 @@
 """The commands and their options. Nothing here imports NumPy or torch, so `--help` is instant."""
 
 from argparse import ArgumentParser
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from forge_perception import __version__
 from forge_perception.cli.options import add_settings
-from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.settings import (
+    DEFAULT_STAGE,
+    SEAT_LIMITS,
+    LocatorSettings,
+    SegmenterSettings,
+)
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
 from forge_perception.settings import UNITS, PipelineSettings, StreamSettings
 from forge_perception.sim.settings import CellSettings
@@ -14,6 +20,7 @@ from forge_perception.training.settings import (
     DataSettings,
     ForgingSource,
     HoleSource,
+    PressSource,
     TrainSettings,
 )
 
@@ -89,7 +96,7 @@ def add_measuring(commands: Any) -> None:
         commands,
         "segment",
         "segment.segment",
-        "label clouds of a die, and judge the workpiece's seat",
+        "label clouds of a die, and judge its stations",
     )
     add_inputs(segment)
     add_settings(segment, SegmenterSettings)
@@ -123,21 +130,68 @@ def add_measuring(commands: Any) -> None:
     add_json(study)
 
 
+def add_frames(parser: ArgumentParser) -> None:
+    add_inputs(parser, "*")
+    parser.add_argument(
+        "--frames",
+        type=int,
+        default=0,
+        metavar="N",
+        help="to take from the live topic (default 1), or from the start of each bag (default 10)",
+    )
+    parser.add_argument(
+        "--capture-service",
+        default="/capture_point_cloud",
+        help="called for a live frame, if it exists",
+    )
+
+
+def add_teaching(commands: Any) -> None:
+    teach = command(
+        commands,
+        "teach",
+        "die.teach",
+        "add a station to the die file of --params, from frames of a good part in its seat; "
+        "without INPUT, from the live --topic",
+    )
+    teach.add_argument("station", metavar="STATION", help="its name")
+    add_frames(teach)
+    teach.add_argument("--stage", default=DEFAULT_STAGE, help="the name of what sits there")
+    teach.add_argument(
+        "--mesh", type=Path, metavar="FILE", help="the part's CAD, as STL or any mesh"
+    )
+    teach.add_argument("--mesh-unit", choices=list(UNITS), help="by default from its scale")
+    teach.add_argument(
+        "--grasp",
+        type=float,
+        nargs=7,
+        metavar="N",
+        help="x y z qx qy qz qw of a frame on the taught part, in the camera's frame",
+    )
+    shared = tuple(f.name for f in fields(SegmenterSettings) if f.name not in ("die", *SEAT_LIMITS))
+    add_settings(teach, SegmenterSettings, skip=shared)
+    teach.add_argument("--force", action="store_true", help="replace a stage of that name")
+
+    locate = command(commands, "locate", "locate.locate", "find each copy of a part in scenes")
+    locate.add_argument("part", type=Path, metavar="PART", help="a scan of it, or a mesh")
+    locate.add_argument(
+        "inputs", nargs="+", type=Path, metavar="SCENE", help="cloud file or folder"
+    )
+    locate.add_argument("--unit", choices=list(UNITS), help="by default from the file or its scale")
+    locate.add_argument("--part-unit", choices=list(UNITS), help="if PART has another")
+    add_settings(locate, LocatorSettings)
+    add_json(locate)
+
+
 def add_calibrating(commands: Any) -> None:
     calibrate = family(commands, "calibrate", "write a parameters file from a calibration scan")
     die = command(
         calibrate,
         "die",
-        "calibrate.die",
-        "work frame, workspace and cavity, from a frame of the empty die; without INPUT, "
-        "from the live --topic",
+        "die.calibrate",
+        "a die file, from frames of the empty die; without INPUT, from the live --topic",
     )
-    add_inputs(die, "*")
-    die.add_argument(
-        "--capture-service",
-        default="/capture_point_cloud",
-        help="called for a live frame, if it exists",
-    )
+    add_frames(die)
     add_settings(die, PipelineSettings)
     add_out(die, "parameters file; the die file and a picture go beside it")
     for name, summary in {
@@ -208,7 +262,7 @@ def add_learning(commands: Any) -> None:
         simulate,
         "cell",
         "learn.simulate_cell",
-        "sample files of the simulated cell, and its calibration",
+        "sample files of the simulated cell, and its taught die",
     )
     add_settings(cell, CellSettings, skip=("frame_rate", "pose_rate", "pose_delay", "tf"))
     add_out(cell, "folder")
@@ -217,17 +271,10 @@ def add_learning(commands: Any) -> None:
         evaluate,
         "seats",
         "learn.evaluate_seats",
-        "states and poses, on dies that it calibrates first",
+        "states and poses, in simulated presses that it teaches first",
     )
     add_settings(seats, PipelineSettings)
-    add_settings(seats, ForgingSource)
-    seats.add_argument("--count", type=int, default=1000, metavar="N", help="frames, ten to a die")
-    seats.add_argument("--uncalibrated", action="store_true", help="leave the dies uncalibrated")
-    seats.add_argument(
-        "--oddities",
-        action="store_true",
-        help="give each die a raised, a doubled and other odd workpieces in place of its frames",
-    )
+    add_settings(seats, PressSource)
     add_json(seats)
 
     ablation = command(
@@ -270,5 +317,6 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add_measuring(commands)
     add_calibrating(commands)
+    add_teaching(commands)
     add_learning(commands)
     return parser

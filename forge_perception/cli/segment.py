@@ -18,7 +18,8 @@ from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import apply
 from forge_perception.forging.messages import segment_message
-from forge_perception.forging.segmenter import Segmentation, Segmenter
+from forge_perception.forging.result import Segmentation
+from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report.records import Record, segmentation_record, to_json
 from forge_perception.settings import UNITS, StreamSettings
@@ -84,6 +85,11 @@ def segment(options: Namespace) -> int:
             with replacing(data) as scratch:
                 scratch.write_text(to_json(record))
         counts = ", ".join(f"{count:,} {name}" for name, count in record["counts"].items())
-        return record, f"  {result.state}: {result.reason}\n  {counts}", PASSED
+        lines = [f"  {result.state}: {result.reason}"]
+        lines += [
+            f"    {name}: {each.state}" + (f" ({each.stage})" if each.stage else "")
+            for name, each in result.stations.items()
+        ]
+        return record, "\n".join([*lines, f"  {counts}"]), PASSED
 
     return batch.run(items, finish)

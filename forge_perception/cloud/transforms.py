@@ -69,3 +69,20 @@ def align(source: Array, target: Array) -> Array:
     left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
     rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     return rigid(rotation, target_centre - rotation @ source_centre)
+
+
+def exp_twist(twist: Array) -> Array:
+    """The small motion (4, 4) of a rotation vector and a shift (6,)."""
+    return rigid(turn(*twist[:3].tolist()), twist[3:])
+
+
+def turn_about(twist: Array, angle: float) -> Array:
+    """The turn (4, 4) about the axis of a twist (6,) whose rotation vector is a unit one."""
+    rotation, on_axis = turn(*angle * twist[:3]), np.cross(twist[:3], twist[3:])
+    return rigid(rotation, on_axis - rotation @ on_axis)
+
+
+def mean_pose(poses: list[Array]) -> Array:
+    stack = np.array(poses)
+    rotation = Rotation.from_matrix(stack[:, :3, :3]).mean().as_matrix()
+    return rigid(rotation, stack[:, :3, 3].mean(0))

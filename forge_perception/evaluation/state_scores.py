@@ -1,120 +1,31 @@
 """How well a segmenter with a taught die judges the stations of simulated presses."""
 
-import itertools
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
-from scipy.spatial.transform import Rotation
 
-from forge_perception import Segmenter, calibrate_die
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import rigid
 from forge_perception.errors import ForgeError
-from forge_perception.evaluation.metrics import TEST_STREAM, summary
+from forge_perception.evaluation.metrics import summary
+from forge_perception.evaluation.presses import BAD_FRAMES_PER_PRESS, STATES, Presses, points_of
+from forge_perception.forging.result import Segmentation
+from forge_perception.forging.segmenter import Segmenter
 from forge_perception.progress import tracked
-from forge_perception.sim.press.bad_frames import BAD_KINDS, bad_frame
 from forge_perception.sim.press.placement import Workpiece
-from forge_perception.sim.press.press import Press, random_press
 from forge_perception.sim.press.scene import Frame
 
-STATES = ("empty", "seated", "misplaced", "seated", "misplaced") * 2  # of each press's frames
-BAD_FRAMES_PER_PRESS = 30
-EMPTY_FRAMES = 3  # to calibrate with, at most
 PASSING = ("seated", "empty")  # the states that set a machine in motion
-PRESS, TEACHING, FRAME, BAD_FRAME, OCCUPANCY = range(5)  # streams of random numbers
 
-Observer = Callable[[int, int, Frame, Any], None]  # press and frame numbers, frame, result
-
-
-@dataclass(frozen=True)
-class Taught:
-    die: Any  # as calibrate_die gives it
-    seconds: float  # to calibrate and teach, without the simulator's time
-    poses: dict[tuple[str, str], Array]  # by station and stage: the mean, in the camera's frame
-
-
-@dataclass(frozen=True)
-class Presses:
-    """Numbered test presses. Each of their frames can be had again on its own."""
-
-    seed: int
-    families: tuple[str, ...]
-    points: int
-    teaching_frames: int = 5  # of each stage
-    stations: int | None = None  # of every die; by default one to four
-
-    def rng(self, *keys: int) -> Generator:
-        return np.random.default_rng([TEST_STREAM, self.seed, *keys])
-
-    def press(self, number: int) -> Press:
-        return numbered_press(self, number)
-
-    def taught(self, number: int) -> Taught:
-        """Raises ForgeError if the die cannot be taught."""
-        press, rng = self.press(number), self.rng(number, TEACHING)
-        empty = [press.frame(rng) for _ in range(min(EMPTY_FRAMES, self.teaching_frames))]
-        start = time.perf_counter()
-        die = calibrate_die([points_of(frame) for frame in empty])
-        seconds, poses = time.perf_counter() - start, {}
-        for name, stage in press.seats:
-            pieces = [press.workpiece(rng, name, stage) for _ in range(self.teaching_frames)]
-            clouds = [points_of(press.frame(rng, {name: piece})) for piece in pieces]
-            start = time.perf_counter()
-            die = die.teach(name, clouds, stage=stage)
-            seconds += time.perf_counter() - start
-            poses[name, stage] = np.linalg.inv(press.camera.pose_at(0)) @ mean_pose(pieces)
-        return Taught(die, seconds, poses)
-
-    def frame(self, number: int, frame_number: int) -> Frame:
-        """Empty, seated or misplaced. Frames are an hour apart, for the camera to drift."""
-        press, rng = self.press(number), self.rng(number, FRAME, frame_number)
-        pieces = press.random_pieces(rng, STATES[frame_number % len(STATES)])
-        return press.frame(rng, pieces, frame_number + 1)
-
-    def bad_frame(self, number: int, frame_number: int) -> Frame:
-        """The kinds come in turn, and the next stands in for one that this press cannot show."""
-        press, rng = self.press(number), self.rng(number, BAD_FRAME, frame_number)
-        turns = itertools.count(number * BAD_FRAMES_PER_PRESS + frame_number)
-        kinds = (BAD_KINDS[turn % len(BAD_KINDS)] for turn in turns)
-        return next(filter(None, (bad_frame(rng, press, kind, frame_number + 1) for kind in kinds)))
-
-    def occupancy_frame(self, number: int, occupancy: int) -> Frame:
-        """With a seated workpiece in each station whose bit is set, from the left."""
-        press, rng = self.press(number), self.rng(number, OCCUPANCY, occupancy)
-        names = [name for bit, name in enumerate(press.stations) if occupancy >> bit & 1]
-        return press.frame(rng, {name: press.workpiece(rng, name) for name in names}, occupancy + 1)
-
-
-@lru_cache(maxsize=1)
-def numbered_press(presses: Presses, number: int) -> Press:
-    rng = presses.rng(number, PRESS)
-    return random_press(rng, presses.families, presses.points, stations=presses.stations)
-
-
-def points_of(frame: Frame) -> Array:
-    return frame.cloud.reshape(-1, 3)
-
-
-def mean_pose(pieces: list[Workpiece]) -> Array:
-    poses = np.array([piece.pose for piece in pieces])
-    rotation = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
-    return rigid(rotation, poses[:, :3, 3].mean(0))
+Observer = Callable[[int, int, Frame, Segmentation], None]  # press and frame numbers, frame, result
 
 
 def pose_error(motion: Array, taught: Array, frame: Frame, piece: Workpiece) -> tuple[float, float]:
     """Metres at the workpiece's centre, and radians that its symmetry does not account for."""
     error = np.linalg.inv(piece.pose) @ frame.sensor_pose @ motion @ taught
     return float(np.linalg.norm(error[:3, 3])), piece.body.symmetry.angle(error[:3, :3])
-
-
-def name_of(state: Any) -> str:
-    return str(getattr(state, "value", state))
 
 
 def share(flags: list[bool]) -> float:
@@ -134,7 +45,7 @@ class Run:
 
     def results(
         self, frame_of: Callable[[int, int], Frame], count: int, per_press: int
-    ) -> Iterator[tuple[Frame, Any]]:
+    ) -> Iterator[tuple[Frame, Segmentation | None]]:
         """The result is None where the die could not be taught or the frame was refused."""
         before = self.segmenter.die
         try:
@@ -159,7 +70,7 @@ class Run:
         self.segmenter.die, self.poses = taught.die, taught.poses
         self.seconds.append(taught.seconds)
 
-    def judge(self, frame: Frame) -> Any:
+    def judge(self, frame: Frame) -> Segmentation | None:
         try:
             return self.segmenter.segment(points_of(frame))
         except ForgeError:
@@ -173,10 +84,10 @@ class Run:
         }
 
 
-def state_of(result: Any, station: str | None = None) -> str:
+def state_of(result: Segmentation | None, station: str | None = None) -> str:
     if result is None:
         return "no result"
-    return name_of(result.stations[station].state if station else result.state)
+    return str(result.stations[station].state if station else result.state)
 
 
 class StateTally:
@@ -187,7 +98,7 @@ class StateTally:
         self.overall: list[tuple[str, str]] = []  # the truth and the answer
         self.stations: list[tuple[str, str]] = []
 
-    def add(self, frame: Frame, result: Any) -> None:
+    def add(self, frame: Frame, result: Segmentation | None) -> None:
         stations = [(truth.state, state_of(result, name)) for name, truth in frame.stations.items()]
         self.overall.append((frame.state, state_of(result)))
         self.stations += stations

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply
 from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.state.bodies import Body
+from forge_perception.forging.result import Body
 from forge_perception.report import colors
 from forge_perception.report.records import Record, hole_rows
 from forge_perception.report.top_view import SHEET, TopView, part_view, top_view
@@ -57,6 +57,13 @@ def draw_labels(
     axes.legend(handles=key_to(classes), loc="lower right", fontsize=8)
 
 
+def draw_axes(axes: Any, pose: Array, length: float) -> None:
+    """An arrow along the x axis of a body of that length."""
+    axes.arrow(
+        *pose[:2, 3] * 1e3, *pose[:2, 0] * length * 250, width=0.6, head_width=4, color="black"
+    )
+
+
 def scene_picture(
     path: Path,
     points: Array,
@@ -64,26 +71,19 @@ def scene_picture(
     classes: tuple[str, ...],
     title: str,
     bodies: list[Body],
-    outlines: tuple[Array, ...] = (),
 ) -> None:
-    """`points` are in the work frame. `outlines` are further places (K, 2) to mark."""
+    """`points` are in the work frame."""
     view, rows = labelled_view(points, labels)
     figure, (axes,) = canvas(view)
     draw_labels(axes, view, labels[rows], classes, title)
     corners = np.array([[1, 1, 0], [1, -1, 0], [-1, -1, 0], [-1, 1, 0], [1, 1, 0]]) / 2
     for body in bodies:
         axes.plot(
-            *apply(body.pose, corners * body.extent)[:, :2].T * 1e3, color="black", linewidth=0.8
-        )
-        axes.arrow(
-            *body.pose[:2, 3] * 1e3,
-            *body.pose[:2, 0] * body.extent[0] * 250,
-            width=0.6,
-            head_width=4,
+            *apply(body.pose @ body.box, corners * body.extent)[:, :2].T * 1e3,
             color="black",
+            linewidth=0.8,
         )
-    for outline in outlines:
-        axes.plot(*outline.T * 1e3, ".", color="black", markersize=1)
+        draw_axes(axes, body.pose, body.extent[0])
     save(figure, path)
 
 

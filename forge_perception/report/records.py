@@ -16,8 +16,8 @@ from forge_perception.cloud.transforms import to_pose
 from forge_perception.holes.settings import ScanSettings
 
 if TYPE_CHECKING:
-    from forge_perception.forging.segmenter import Segmentation, Segmenter
-    from forge_perception.forging.state.bodies import Body
+    from forge_perception.forging.result import Body, Segmentation, StationResult
+    from forge_perception.forging.segmenter import Segmenter
     from forge_perception.holes.collector import Scan
     from forge_perception.holes.inspector import Inspection
 
@@ -53,7 +53,24 @@ def heading(source: Record) -> Record:
 
 
 def body_record(body: "Body") -> Record:
-    return asdict(body) | {"pose": to_pose(body.pose)}
+    return asdict(body) | {"pose": to_pose(body.pose), "box": to_pose(body.box)}
+
+
+def station_record(station: "StationResult") -> Record:
+    """Its pose and its motion are in the input's frame."""
+    body = station.workpiece
+    return {
+        "state": str(station.state),
+        "stage": station.stage,
+        "reason": str(station.reason),
+        "code": station.reason.code,
+        "detail": station.detail,
+        "limits": station.limits,
+        "pose": None if station.pose is None else to_pose(station.pose),
+        "motion": station.motion,
+        "symmetry": body and body.symmetry,
+        "seat": body and body.seat and asdict(body.seat),
+    }
 
 
 def segmentation_record(result: "Segmentation", segmenter: "Segmenter", source: Record) -> Record:
@@ -62,8 +79,11 @@ def segmentation_record(result: "Segmentation", segmenter: "Segmenter", source: 
         for label, name in enumerate(segmenter.classes)
     }
     return heading(source) | {
-        "state": result.state,
+        "state": str(result.state),
         "reason": result.reason,
+        "code": result.code.code,
+        "clear": result.clear,
+        "stations": {name: station_record(each) for name, each in result.stations.items()},
         "points": len(result.labels),
         "counts": counts | {"invalid": len(result.labels) - sum(counts.values())},
         "workpieces": [body_record(body) for body in result.workpieces],

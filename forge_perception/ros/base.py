@@ -4,7 +4,7 @@ import re
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -202,8 +202,19 @@ class PerceptionNode(LifecycleNode):
         if name in self.outputs and self.outputs[name].get_subscription_count():
             self.outputs[name].publish(make())
 
-    def announce(self, header: Any, word: str, reason: str, level: Any, **values: Any) -> str:
-        """Publishes the cycle's state or verdict, and returns it as a service's reply."""
+    def announce(
+        self,
+        header: Any,
+        word: str,
+        reason: str,
+        level: Any,
+        values: dict[str, Any],
+        parts: Sequence[Any] = (),
+    ) -> str:
+        """Publishes the cycle's state or verdict, and returns it as a service's reply.
+
+        `parts` are further statuses, which follow the first.
+        """
         trouble = reason if level == ERROR else ""
         if trouble and len({re.sub(r"[\d,.]+", "", each) for each in (trouble, self.trouble)}) > 1:
             self.get_logger().warning(trouble)  # once, however often it recurs with other figures
@@ -211,9 +222,9 @@ class PerceptionNode(LifecycleNode):
         self.counts["refused"] += bool(trouble)
         self.answered.append(time.monotonic())
         values = {self.answer[1]: word, "reason": reason, "cycle": self.cycle} | values
-        self.outputs[self.answer[0]].publish(
-            status_message(header, self.get_fully_qualified_name(), level, word, values)
-        )
+        message = status_message(header, self.get_fully_qualified_name(), level, word, values)
+        message.status.extend(parts)
+        self.outputs[self.answer[0]].publish(message)
         return f"{word} (cycle {self.cycle}): {reason}"
 
     def diagnose(self) -> None:

@@ -162,7 +162,7 @@ class HoleInspectorNode(PerceptionNode):
             self.publish_holes(header, inspection)
         values = {"serial": settings.serial, "profiles": scan.profiles, "dropped": scan.dropped}
         values |= {"holes": len(inspection.holes)} if inspection else {}
-        reply = self.announce(header, verdict, reason, LEVELS.get(verdict, ERROR), **values)
+        reply = self.announce(header, verdict, reason, LEVELS.get(verdict, ERROR), values)
         answer = verdict in ("pass", "measured"), reply
         self.on_executor(partial(self.settle, scan.ticket, len(scan.points), answer))
         if inspection:

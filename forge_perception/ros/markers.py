@@ -8,8 +8,9 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import rigid
-from forge_perception.forging.segmenter import Segmentation
+from forge_perception.cloud.transforms import apply, rigid
+from forge_perception.forging.result import Segmentation
+from forge_perception.forging.segmenter import Segmenter
 from forge_perception.holes.circle import Circle
 from forge_perception.holes.inspector import Inspection
 from forge_perception.report import colors
@@ -73,18 +74,27 @@ class Drawing:
         self.text("diameters", color, circle.center + 0.012 * circle.normal, text, 0.008)
 
 
-def scene_markers(header: Any, result: Segmentation, workspace: Array, to_header: Array) -> Any:
-    """`to_header` takes the work frame to the header's."""
-    drawing, color = Drawing(header), colors.STATES[result.state]
-    middle = to_header @ rigid(translation=workspace.mean(0))
+def scene_markers(header: Any, result: Segmentation, segmenter: Segmenter, to_header: Array) -> Any:
+    """`to_header` takes the input's frame to the header's."""
+    drawing, die, workspace = Drawing(header), segmenter.die, segmenter.workspace
+    from_work = to_header @ np.linalg.inv(result.sensor_pose)
+    from_die = to_header @ np.linalg.inv(die.sensor_pose) if die and die.has_camera else from_work
+    middle = from_die @ rigid(translation=workspace.mean(0))
     drawing.box("workspace", colors.GREY, middle, workspace[1] - workspace[0])
-    for group, own, bodies in (
-        ("workpieces", color, result.workpieces),
-        ("cavities", colors.BLUE, result.cavities),
+    for cavity in result.cavities:
+        drawing.box("cavities", colors.BLUE, from_work @ cavity.pose, cavity.extent)
+    for (name, station), seat in zip(
+        result.stations.items(), die.seats if die else (), strict=False
     ):
-        for body in bodies:
-            drawing.box(group, own, to_header @ body.pose, body.extent)
-    drawing.text("state", color, (to_header @ [0, 0, 0.15, 1])[:3], result.state, 0.04)
+        color, place = colors.STATES[station.state], seat.points.mean(0)
+        place[2] = seat.points[:, 2].max() + 0.03
+        drawing.text("stations", color, apply(from_die, place), f"{name}: {station.state}", 0.02)
+        if body := station.workpiece:
+            drawing.box("workpieces", color, to_header @ body.pose @ body.box, body.extent)
+    top = np.array([0, 0, 0.15 + (die.bounds[1, 2] if die else 0)])
+    drawing.text(
+        "state", colors.STATES[result.state], apply(from_die, top), str(result.state), 0.04
+    )
     return drawing.message
 
 

@@ -70,9 +70,10 @@ def transform_message(header: Any, child: str, matrix: Array) -> Any:
     return message
 
 
-def status_message(header: Any, name: str, level: Any, message: str, values: dict[str, Any]) -> Any:
+def status_of(name: str, level: Any, message: str, values: dict[str, Any]) -> Any:
     pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
-    status = DiagnosticStatus(
-        level=level, name=name, message=message, hardware_id=name, values=pairs
-    )
-    return DiagnosticArray(header=header, status=[status])
+    return DiagnosticStatus(level=level, name=name, message=message, hardware_id=name, values=pairs)
+
+
+def status_message(header: Any, name: str, level: Any, message: str, values: dict[str, Any]) -> Any:
+    return DiagnosticArray(header=header, status=[status_of(name, level, message, values)])

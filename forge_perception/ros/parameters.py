@@ -1,7 +1,10 @@
 """Settings as described, validated ROS parameters."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
@@ -9,7 +12,7 @@ from rclpy.node import Node
 
 from forge_perception.errors import ForgeError
 from forge_perception.ros.settings import PARAMETERS
-from forge_perception.settings import Settings
+from forge_perception.settings import PATHS, Settings, beside, sections_for
 
 Kind = TypeVar("Kind", bound=Settings)
 
@@ -20,7 +23,7 @@ class Parameters:
     def __init__(
         self, node: Node, name: str, check: Callable[[Settings], object] = lambda _: None
     ) -> None:
-        self.node, self.check = node, check
+        self.node, self.name, self.check = node, name, check
         self.current = {
             kind: kind(**{f.name: self.declare(f) for f in fields(kind)})
             for kind in PARAMETERS[name]
@@ -42,7 +45,17 @@ class Parameters:
             (list(field.default) or None) if isinstance(field.default, tuple) else field.default
         )
         value = self.node.declare_parameter(field.name, default, descriptor).value
-        return field.default if value is None else value
+        return field.default if value is None else self.anchored(field.name, value)
+
+    def anchored(self, key: str, value: Any) -> Any:
+        """A path is relative to the parameters file that it came from, which rcl does not tell."""
+        for flag, word in reversed(list(pairwise(sys.argv)) if key in PATHS else []):
+            if flag in ("-p", "--param") and word.split(":=")[0].split(":")[-1] == key:
+                break
+            sections = sections_for(Path(word), self.name) if flag == "--params-file" else []
+            if any(section.get(key) == value for section in sections):
+                return beside(Path(word), key, value)
+        return value
 
     def change(self, parameters: list[Any]) -> Any:
         changed = dict(self.current)

@@ -15,22 +15,30 @@ from forge_perception.cloud.codec import decode
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import rigid
-from forge_perception.errors import PoseError
-from forge_perception.forging.messages import segment_message
+from forge_perception.errors import ForgeError, PoseError
+from forge_perception.forging.messages import needs_tf, own_frame, segment_message
 from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.segmenter import Segmentation, Segmenter
+from forge_perception.forging.result import Judgement, Reason, Segmentation, State
+from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.state.decision import refusal
 from forge_perception.report.colors import label_colors
 from forge_perception.ros import messages, transforms
 from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
 from forge_perception.ros.capture import Capturer
 from forge_perception.ros.markers import Drawing, scene_markers
-from forge_perception.ros.messages import ERROR, OK, WARN, header_at
+from forge_perception.ros.messages import header_at
+from forge_perception.ros.scene_messages import (
+    LEVELS,
+    station_status,
+    station_transforms,
+    summary_values,
+    workpiece_values,
+)
 from forge_perception.ros.settings import CaptureSettings
-from forge_perception.ros.typed import TYPES, body_message
+from forge_perception.ros.typed import TYPES, scene_message
 from forge_perception.settings import UNITS, StreamSettings
 
-LEVELS = {"empty": OK, "seated": OK, "misplaced": WARN, "unknown": ERROR}
 PACKED_COLORS = (np.rint(label_colors() * 255) @ [1 << 16, 1 << 8, 1]).astype(np.uint32)
 
 
@@ -39,14 +47,23 @@ class ForgingSegmenter(PerceptionNode):
     pipeline: Segmenter
 
     def __init__(self) -> None:
-        self.broadcaster: Any = None
+        self.fixed: Any = None
+        self.moving: Any = None
         self.broadcast_from: str | None = None
         super().__init__("forging_segmenter")
         self.counts["skipped"] = 0
         self.serve("capture", self.capture)
 
     def build(self) -> dict[str, Any]:
+        if TYPES and not hasattr(TYPES, "Station"):
+            raise ForgeError("forge_perception_msgs is of an older release: build it again")
         self.pipeline = Segmenter(self.sharing_cores(self.parameters[SegmenterSettings]))
+        self.broadcast_from = None
+        try:
+            self.fixed = self.fixed or transforms.broadcaster(self, static=True)
+            self.moving = self.moving or transforms.broadcaster(self, static=False)
+        except PoseError:
+            self.get_logger().info("tf2_ros is not installed, so no frame is broadcast")
         for values in (np.zeros(1, np.uint8), PACKED_COLORS):
             messages.labeled_message(
                 header_at(0, ""), as_points(np.ones((1, 3), np.float32)), values
@@ -61,7 +78,7 @@ class ForgingSegmenter(PerceptionNode):
     def begin(self) -> None:
         self.capturer = Capturer(self, lambda: self.parameters[CaptureSettings])
         self.undo.append(self.capturer.close)
-        if self.parameters[StreamSettings].work_frame and not self.pipeline.settings.sensor_pose:
+        if needs_tf(self.pipeline, self.parameters[StreamSettings].work_frame):
             self.listen_to_tf()
 
     def tick(self) -> None:
@@ -89,85 +106,56 @@ class ForgingSegmenter(PerceptionNode):
 
     def process(self, message: Any, points: Array, arrived: float, waiters: list[Future]) -> None:
         self.pipeline.settings = self.parameters[SegmenterSettings]
-        work_frame, own_frame = self.parameters[StreamSettings].work_frame, message.header.frame_id
+        work_frame, cloud_frame = (
+            self.parameters[StreamSettings].work_frame,
+            message.header.frame_id,
+        )
         try:
             result = segment_message(self.pipeline, message, points, work_frame, self.lookup)
-            if work_frame == own_frame != "" and self.pipeline.settings.sensor_pose:
+            if work_frame == cloud_frame == own_frame(self.pipeline, work_frame) != "":
                 raise PoseError(
-                    f"work_frame is the cloud's own frame {own_frame}, yet sensor_pose is set"
+                    f"work_frame is the cloud's own frame {cloud_frame}, yet the die has another"
                 )
         except Exception as error:
             self.refuse(message.header, self.explain(error), waiters)
             return
         started = perf_counter()
-        # An unnamed work frame cannot be published in, so poses go back to the cloud's frame.
-        header = header_at(stamp_of(message), work_frame or own_frame)
-        to_header = rigid() if work_frame else np.linalg.inv(result.sensor_pose)
-        self.conclude(header, result.state, result.reason, waiters, result, to_header)
+        # An unnamed work frame cannot be published in, so poses stay in the cloud's frame.
+        header = header_at(stamp_of(message), work_frame or cloud_frame)
+        to_header = result.sensor_pose if work_frame else rigid()
+        self.broadcast(message.header, work_frame, result)
+        self.conclude(header, result, waiters, to_header)
         self.publish_clouds(message.header, message.height, points, result.labels)
         self.times = result.times | {
             "publish": perf_counter() - started,
             "total": perf_counter() - arrived,
         }
-        self.offer(
-            "markers", lambda: scene_markers(header, result, self.pipeline.workspace, to_header)
-        )
-        if work_frame and self.pipeline.settings.sensor_pose and own_frame != self.broadcast_from:
-            self.broadcast_from = own_frame
-            self.on_executor(
-                partial(self.broadcast, message.header, work_frame, result.sensor_pose)
-            )
+        self.offer("markers", lambda: scene_markers(header, result, self.pipeline, to_header))
 
     def refuse(self, header: Any, reason: str, waiters: list[Future]) -> None:
-        self.conclude(header, "unknown", reason, waiters, None, rigid())
+        result = refusal(self.pipeline.die, self.pipeline.settings, Reason.BAD_FRAME, reason)
+        self.conclude(header, result, waiters, rigid())
         self.offer("markers", lambda: Drawing(header).message)
 
     def conclude(
-        self,
-        header: Any,
-        state: str,
-        reason: str,
-        waiters: list[Future],
-        result: Segmentation | None,
-        to_header: Array,
+        self, header: Any, result: Judgement, waiters: list[Future], to_header: Array
     ) -> None:
+        """`to_header` takes the input's frame to the header's."""
         self.cycle += 1
-        workpieces, cavities = (result.workpieces, result.cavities) if result else ([], [])
-        values = {}
-        if workpieces:
-            first = workpieces[0]
-            self.offer(
-                "workpiece_pose",
-                lambda: PoseStamped(
-                    header=header, pose=messages.pose_message(to_header @ first.pose)
-                ),
-            )
-            values = {"symmetry": first.symmetry, "confidence": first.confidence}
-            if first.seat:
-                values |= {
-                    "seat_offset": first.seat.offset,
-                    "seat_yaw": first.seat.yaw,
-                    "seat_tilt": first.seat.tilt,
-                }
-
-        def scene() -> Any:
-            pieces, hollows = (
-                [body_message(body, to_header) for body in group]
-                for group in (workpieces, cavities)
-            )
-            return TYPES.Scene(
-                header=header,
-                cycle=self.cycle,
-                state=state,
-                reason=reason,
-                workpieces=pieces,
-                cavities=hollows,
-            )
-
-        self.offer("scene", scene)
-        reply = self.announce(header, state, reason, LEVELS[state], **values)
+        values = summary_values(result)
+        if isinstance(result, Segmentation) and result.workpieces:
+            largest = result.workpieces[0]
+            from_work = to_header @ np.linalg.inv(result.sensor_pose)
+            pose = messages.pose_message(from_work @ largest.pose)
+            self.offer("workpiece_pose", lambda: PoseStamped(header=header, pose=pose))
+            values |= workpiece_values(largest)
+        self.offer("scene", lambda: scene_message(header, self.cycle, result, to_header))
+        own = self.get_fully_qualified_name()
+        stations = [station_status(own, *each, to_header) for each in result.stations.items()]
+        state = result.state
+        reply = self.announce(header, str(state), result.reason, LEVELS[state], values, stations)
         for waiter in waiters:
-            self.on_executor(partial(waiter.set_result, (state != "unknown", reply)))
+            self.on_executor(partial(waiter.set_result, (state != State.UNKNOWN, reply)))
 
     def publish_clouds(self, header: Any, height: int, points: Array, labels: Array) -> None:
         def only(label: int) -> Any:
@@ -186,15 +174,16 @@ class ForgingSegmenter(PerceptionNode):
         self.offer("cavity", partial(only, Label.CAVITY))
         self.offer("colored", colored)
 
-    def broadcast(self, header: Any, work_frame: str, sensor_pose: Array) -> None:
-        """The work frame is the child, because the camera may have a parent already."""
-        try:
-            self.broadcaster = self.broadcaster or transforms.broadcaster(self, static=True)
-        except PoseError:
-            self.get_logger().info(
-                f"tf2_ros is not installed, so the frame {work_frame} is not broadcast"
-            )
+    def broadcast(self, header: Any, work_frame: str, result: Segmentation) -> None:
+        """Before the state, so that whoever reads it finds its frames.
+
+        They are children of the camera's, because that may have a parent already.
+        """
+        if not (self.fixed and header.frame_id):
             return
-        self.broadcaster.sendTransform(
-            messages.transform_message(header, work_frame, np.linalg.inv(sensor_pose))
-        )
+        name, pose = own_frame(self.pipeline, work_frame), self.pipeline.sensor_pose
+        if name and pose is not None and header.frame_id not in (name, self.broadcast_from):
+            self.broadcast_from = header.frame_id
+            self.fixed.sendTransform(messages.transform_message(header, name, np.linalg.inv(pose)))
+        if found := station_transforms(header, self.pipeline.settings.die_frame, result):
+            self.moving.sendTransform(found)

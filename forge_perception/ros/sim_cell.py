@@ -99,7 +99,7 @@ class SimCell(Node):
             self.fixed = transforms.broadcaster(self, static=True)
             at = partial(header_at, self.get_clock().now().nanoseconds)
             camera = messages.transform_message(
-                at("base"), CAMERA_FRAME, DIE_POSE @ self.cell.station.camera.pose
+                at("base"), CAMERA_FRAME, DIE_POSE @ self.cell.press.camera.pose
             )
             self.fixed.sendTransform(
                 [camera, messages.transform_message(at("tool0"), PROFILER_FRAME, HAND_EYE)]

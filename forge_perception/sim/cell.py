@@ -1,4 +1,4 @@
-"""A whole cell: a Mech-Eye over a die, and a Gocator that a UR5 carries over a sheet."""
+"""A whole cell: a Mech-Eye at a press, and a Gocator that a UR5 carries over a sheet."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,23 +9,26 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, to_pose, turn
 from forge_perception.holes.circle import Circle, fit_circle
-from forge_perception.sim.forge import Conditions, Frame, random_station
 from forge_perception.sim.gocator import Gocator, Pass
 from forge_perception.sim.meshes import Mesh, box, join
-from forge_perception.sim.parts import rod
+from forge_perception.sim.press.camera import VGA, Conditions
+from forge_perception.sim.press.placement import Displacement
+from forge_perception.sim.press.press import Press, random_press
+from forge_perception.sim.press.scene import Frame
 from forge_perception.sim.scans import SPEED
 from forge_perception.sim.settings import CellSettings
 from forge_perception.sim.sheets import random_sheet
 
 CELL_STREAM = 3
-CYCLE = (
-    ("absent", None),
-    ("seated", "billet"),
-    ("seated", "finished"),
-    ("offset", "finished"),
-    ("reversed", "trimmed"),
-)
-CALM = Conditions((8, 15), (0.0003, 0.0005), (0, 0), (0.3, 0.5), (0.1, 0.2), 0.0)
+CYCLE = {  # the station, the stage, and its displacement
+    "empty": None,
+    "seated_billet": ("upset", "billet", None),
+    "seated_forging": ("finish", "forging", None),
+    "shifted_forging": ("finish", "forging", Displacement(x=0.012, y=0.02)),
+    "reversed_forging": ("finish", "forging", Displacement(yaw=np.pi)),
+}
+CONDITIONS = Conditions((0.0003, 0.0004), (0.2, 0.4), (0.1, 0.2), (0, 0.01), 2, 5, 0.0002)
+TEACHING_FRAMES = 3
 HAND_EYE = rigid(turn(z=0.04) @ turn(x=np.pi), [0.01, -0.03, 0.42])  # the sensor in the tool frame
 SHEET_POSE = rigid(turn(z=np.pi / 2 + 0.03), [0.45, 0.0, 0.05])  # in the robot's base
 DIE_POSE = rigid(translation=[0.45, 0.75, 0.05])
@@ -79,7 +82,17 @@ class SimulatedCell:
     def __init__(self, settings: CellSettings) -> None:
         self.settings = settings
         rng = np.random.default_rng([CELL_STREAM, settings.seed, 0])
-        self.station = random_station(rng, rod(rng, 0.24), settings.points, CALM, impressions=1)
+        self.press = random_press(
+            rng,
+            ("rod",),
+            settings.points,
+            CONDITIONS,
+            stations=("flat", "impression"),
+            length=0.24,
+            billets=False,
+            stepped=False,
+            round_inserts=False,
+        )
         self.frames: dict[int, Frame] = {}
         rng = np.random.default_rng([CELL_STREAM, settings.seed, 1])
         self.sheet = random_sheet(
@@ -91,14 +104,35 @@ class SimulatedCell:
         step = number % len(CYCLE)
         if step not in self.frames:
             rng = np.random.default_rng([CELL_STREAM, self.settings.seed, 2, step])
-            self.frames[step] = self.station.frame(rng, *CYCLE[step])
+            pieces = {}
+            if load := list(CYCLE.values())[step]:
+                pieces[load[0]] = self.press.workpiece(rng, *load)
+            self.frames[step] = self.press.frame(rng, pieces)
         return self.frames[step]
 
+    @cached_property
+    def teaching_press(self) -> Press:
+        """A user teaches with dense frames, whatever the node gets later."""
+        return replace(self.press, points=max(self.settings.points, VGA // 2))
+
+    @cached_property
     def calibration_frame(self) -> Frame:
-        camera = replace(self.station.camera, points=max(self.settings.points, 300_000))
-        return replace(self.station, camera=camera).frame(
-            np.random.default_rng(CELL_STREAM), "absent"
+        return self.teaching_press.frame(np.random.default_rng(CELL_STREAM))
+
+    @cached_property
+    def teaching_frames(self) -> dict[tuple[str, str], list[Frame]]:
+        """By station and stage."""
+        press, rng = (
+            self.teaching_press,
+            np.random.default_rng([CELL_STREAM, self.settings.seed, 4]),
         )
+        return {
+            (name, stage): [
+                press.frame(rng, {name: press.workpiece(rng, name, stage)})
+                for _ in range(TEACHING_FRAMES)
+            ]
+            for name, stage in press.seats
+        }
 
     @property
     def holes(self) -> list[Circle]:

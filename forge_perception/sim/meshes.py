@@ -1,42 +1,10 @@
 """Triangle meshes, and the z-buffer that both simulated sensors look through."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.files import unit_by_scale
-from forge_perception.cloud.tables import LENGTH_UNITS
-from forge_perception.cloud.transforms import apply
-from forge_perception.errors import CloudError
-
-
-@dataclass(frozen=True)
-class Mesh:
-    vertices: Array  # (V, 3), m
-    faces: Array  # (F, 3)
-
-    def moved(self, matrix: Array) -> "Mesh":
-        return Mesh(apply(matrix, self.vertices), self.faces)
-
-
-def read_mesh(path: Path, unit: str = "", length: float = 0.0) -> Mesh:
-    """Any mesh that trimesh reads, in that unit or scaled to that length in metres."""
-    import trimesh
-
-    try:
-        mesh = trimesh.load_mesh(path)
-        if not len(mesh.faces):
-            raise CloudError("it holds no triangles")
-        vertices = np.asarray(mesh.vertices)
-        scale = (
-            length / np.ptp(vertices, axis=0).max() or LENGTH_UNITS[unit or unit_by_scale(vertices)]
-        )
-    except Exception as error:  # trimesh passes on whatever its many parsers raise
-        raise CloudError(f"{path}: cannot be used as a mesh: {error}") from error
-    return Mesh(vertices * scale, np.asarray(mesh.faces))
+from forge_perception.cloud.meshes import Mesh as Mesh
 
 
 def join(meshes: list[Mesh]) -> Mesh:

@@ -13,7 +13,7 @@ from forge_perception.cloud.files import clouds_in, read_cloud, write_labeled
 from forge_perception.cloud.transforms import apply, from_pose, rigid
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.reference.die import read_die
+from forge_perception.forging.reference.die_file import read_die
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.settings import read_params
 from forge_perception.sim.scans import Scan
@@ -63,8 +63,10 @@ class LabelledFrames:
             )
         given = read_params(Path(settings.params), "forging_segmenter") if settings.params else {}
         cell = SegmenterSettings(sensor_pose=given.get("sensor_pose", ()), die=given.get("die", ""))
-        self.pose = from_pose(cell.sensor_pose) if cell.sensor_pose else rigid()
-        self.die = read_die(Path(cell.die).expanduser()) if cell.die else None
+        pose = from_pose(cell.sensor_pose) if cell.sensor_pose else None
+        self.die = read_die(cell.die, pose) if cell.die else None
+        own = self.die.sensor_pose if self.die and self.die.has_camera else pose
+        self.pose = rigid() if own is None else own
 
     def read(self, path: Path) -> tuple[Array, Array]:
         cloud = read_cloud(path, self.unit)

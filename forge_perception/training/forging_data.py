@@ -15,8 +15,10 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.errors import CloudError
 from forge_perception.forging.network.architecture import Label, PBNetArchitecture
 from forge_perception.forging.preprocess.crop import crop_and_level
-from forge_perception.forging.reference.die import Die
-from forge_perception.forging.state.drift import drift
+from forge_perception.forging.reference.top_view import TopView
+from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.state.evidence import die_moved
+from forge_perception.forging.state.residual import Residual
 from forge_perception.progress import tracked
 from forge_perception.sim.dies import with_pillars
 from forge_perception.sim.forge import LENGTHS, Conditions, Station, random_part, random_station
@@ -28,7 +30,7 @@ from forge_perception.training.datasets import LabelledFrames
 from forge_perception.training.loop import Lessons, rank
 from forge_perception.training.losses import class_weights, pbnet_loss
 
-# Points (N, 3) in the work frame, or (N, 7) as `Die.compared` gives them; and labels (N,).
+# Points (N, 3) in the work frame, or (N, 7) as `TopView.compared` gives them; and labels (N,).
 Example = tuple[Array, Array]
 Source = Callable[[Generator, int], Example]  # from random numbers and the step's number
 
@@ -60,17 +62,17 @@ def training_station(rng: Generator, conditions: Conditions, part: Part | None) 
     return replace(station, die=with_pillars(rng, station.die)) if rng.random() < 0.12 else station
 
 
-def calibrated(rng: Generator, station: Station, extent: Array) -> Die | None:
+def calibrated(rng: Generator, station: Station, extent: Array) -> TopView | None:
     """From true labels, and in the die's own frame. None if the camera sees no impression."""
     frame = station.empty_frame(rng, int(station.camera.view**2 * rng.uniform(1e5, 2e5)))
     view = crop_and_level(as_points(frame.cloud), station.camera.pose, extent * [1.125, 1.125, 1])
-    try:
-        return Die.of(view.points, frame.labels[view.index], station.camera.pose[:3, 3])
-    except CloudError:
+    if not (cavity := frame.labels[view.index] == Label.CAVITY).any():
         return None
+    die = TopView.of(view.points, cavity, station.camera.pose[:3, 3])
+    return die if die.impressions else None
 
 
-def training_frame(rng: Generator, station: Station, fallen: float, die: Die | None) -> Example:
+def training_frame(rng: Generator, station: Station, fallen: float, die: TopView | None) -> Example:
     sparse = int(4000 * 5 ** rng.random())
     count = rng.choice([10_000, sparse, 55_000, 100_000], p=[0.4, 0.28, 0.16, 0.16])
     view = WIDE_VIEW if count == 100_000 and not die else station.camera.view
@@ -142,10 +144,12 @@ def labelled(frames: LabelledFrames, extent: Array) -> Source:
                 f"{path}: its labelled points lie outside the workspace; "
                 "give --params from `calibrate die`, or check --unit"
             )
-        if frames.die:
-            view = crop_and_level(as_points(points), rigid(), extent)
-            if view.face and not drift(frames.die, view.face, view.points[view.sample]):
-                points, labels = frames.die.compared(view.points), labels[view.index]
+        if die := frames.die:
+            seen = as_points(apply(np.linalg.inv(die.sensor_pose), points))
+            residual = Residual.of(die.empty, seen, SegmenterSettings())
+            if not die_moved(die, residual):
+                view = crop_and_level(seen, residual.to_work, extent, level=False)
+                points, labels = die.top_view.compared(view.points), labels[view.index]
                 rows, compared = np.arange(len(points)), compared + 1
         rows = order.permutation(rows)[:KEPT_POINTS]
         examples.append((points[rows], labels[rows]))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from forge_perception.cloud.meshes import read_mesh
 from forge_perception.errors import SettingsError
 from forge_perception.forging.network import architecture as pbnet_sizes
 from forge_perception.forging.network.architecture import CLASSES
@@ -18,7 +19,6 @@ from forge_perception.models.file import Network, load_model
 from forge_perception.models.script import choose_device
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mesh_rims import sheet_from_mesh
-from forge_perception.sim.meshes import read_mesh
 from forge_perception.sim.parts import Part, part_from_mesh
 from forge_perception.sim.scans import Scan
 from forge_perception.sim.sheets import Sheet

@@ -7,7 +7,7 @@ find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
-  msg/Body.msg msg/Hole.msg msg/HoleArray.msg msg/Scene.msg
+  msg/Body.msg msg/Hole.msg msg/HoleArray.msg msg/Scene.msg msg/Station.msg
   DEPENDENCIES geometry_msgs std_msgs
 )
 ament_export_dependencies(rosidl_default_runtime)

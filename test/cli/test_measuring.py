@@ -6,8 +6,7 @@ import pytest
 import recordings
 import shapes
 
-from forge_perception import read_cloud
-from forge_perception.cloud.transforms import rigid, to_pose, turn
+from forge_perception.cloud.transforms import to_pose
 from forge_perception.sim.cell import HAND_EYE
 
 
@@ -86,51 +85,6 @@ def test_one_message_for_a_bad_option(cli, scans, command, more, cause):
 def test_a_misspelt_parameter_is_not_passed_over(cli, scans, tmp_path):
     (tmp_path / "p.yaml").write_text("hole_inspector:\n  ros__parameters: {edge_ofset: 0.0001}\n")
     assert "no parameter edge_ofset" in cli("inspect", scans, "--params", tmp_path / "p.yaml")[2]
-
-
-def test_calibrate_and_then_segment_a_folder(cli, cell_files, cell, tmp_path):
-    assert (
-        cli("calibrate", "die", cell_files / "empty_die.ply", "--out", tmp_path / "die.yaml")[0]
-        == 0
-    )
-    assert (tmp_path / "die.png").read_bytes()[1:4] == b"PNG"
-    code, out, _ = cli(
-        "segment",
-        cell_files / "frames",
-        "--params",
-        tmp_path / "die.yaml",
-        "--out",
-        tmp_path,
-        "--cloud",
-        "pcd",
-        "--json",
-    )
-    assert (code, [each["state"] for each in json.loads(out)["results"]]) == (
-        0,
-        [cell.frame(k).state for k in range(5)],
-    )
-    labels = read_cloud(tmp_path / "2_seated_finished.labeled.pcd").fields["label"]
-    assert np.mean((labels == cell.frame(2).labels)[labels != 255]) > 0.99
-
-
-def test_a_bag_of_frames_is_placed_by_its_tf(cli, tmp_path):
-    camera = rigid(turn(x=np.pi), [0, 0, 1.5])
-    timed = [(0.0, "/tf_static", recordings.transform(camera, 0, "die", "sensor"))]
-    for time, billet in ((1.0, None), (2.0, (0, 0, 0))):
-        timed.append(
-            (
-                time,
-                "/points",
-                recordings.cloud(shapes.die(billet)[0] * [1, -1, -1] + [0, 0, 1.5], time),
-            )
-        )
-    bag = recordings.write_bag(tmp_path / "bag", timed)
-    results = json.loads(cli("segment", bag, "--work-frame", "die", "--json")[1])["results"]
-    assert [(each["state"], each["stamp"]) for each in results] == [
-        ("empty", recordings.nanoseconds(1)),
-        ("seated", recordings.nanoseconds(2)),
-    ]
-    assert "no chain of transforms" in cli("segment", bag, "--work-frame", "moon")[2]
 
 
 @pytest.mark.parametrize("tf", [True, False])

@@ -17,7 +17,7 @@ from nodes import PATIENCE, controller, fresh_namespace, needs, started
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import PointCloud2
 
-from forge_perception.ros.demo import table_of
+from forge_perception.ros.demo import table_of, values_of
 from forge_perception.sim.cell import DIE_POSE
 
 INSTALLED = any(
@@ -75,23 +75,36 @@ def test_the_simulated_cell_serves_a_subscriber_tf_and_the_example(tmp_path, cel
             for t in ("forging_segmenter/labeled", "hole_inspector/hole_table")
         )
         assert node.wait(
-            lambda: tables and verdicts and len(states) > 5 and "hole of" in printed.read_text(),
+            lambda: tables and verdicts and len(states) > 6 and "hole of" in printed.read_text(),
             PATIENCE,
         )
-        die = frames.lookup_transform("base", "die", Time()).transform.translation
-    assert [each.status[0].message for each in states[:5]] == [
-        "empty",
-        "seated",
-        "seated",
-        "misplaced",
-        "misplaced",
-    ]
-    assert {0, 1, 2} <= set(table_of(clouds[1])["label"])
+        # A subscriber that matches late misses the first cycles, so each is known by its number.
+        steps = {(int(values_of(each)["cycle"]) - 1) % 5: each for each in states}
+        stamp = Time.from_msg(steps[2].header.stamp)
+        die, part = (
+            frames.lookup_transform("base", name, stamp).transform.translation
+            for name in ("die", "die/finish")
+        )
+    for number, message in steps.items():
+        truth = cell.frame(number)
+        assert [each.message for each in message.status] == [
+            truth.state,
+            *(each.state for each in truth.stations.values()),
+        ]
+    assert {0, 1, 2} <= set(np.concatenate([table_of(each)["label"] for each in clouds]))
+    assert die.z == pytest.approx(DIE_POSE[2, 3], abs=0.001)
+    true = DIE_POSE @ cell.frame(2).stations["finish"].pose
+    np.testing.assert_allclose([part.x, part.y, part.z], true[:3, 3], atol=0.012)
+    given = {pair.key: pair.value for pair in steps[2].status[2].values}
+    assert np.linalg.norm([float(given[k]) for k in "xyz"]) == pytest.approx(
+        np.linalg.norm([part.x - die.x, part.y - die.y, part.z - die.z]), abs=1e-5
+    )
     assert (verdicts[0].status[0].message, tables[0].width) == ("pass", len(cell.holes))
     np.testing.assert_allclose([die.x, die.y, die.z], DIE_POSE[:3, 3], atol=0.002)
     places = np.array(re.findall(r"at (\S+) (\S+) (\S+) in base", printed.read_text()), float)
     assert max(np.linalg.norm(places - hole.center, axis=1).min() for hole in cell.holes) < 5e-5
     assert "seated, so strike" in printed.read_text()
+    assert "finish: seated (part) at" in printed.read_text()
 
 
 def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):

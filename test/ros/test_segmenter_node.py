@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from array import array
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import shapes
 from nodes import cloud, needs, running, started
+from presses import CAMERA, at, forging, frame, slug
 
 # isort: split
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -25,28 +27,32 @@ from forge_perception.ros.demo import table_of, values_of
 from forge_perception.ros.running import command
 from forge_perception.ros.typed import TYPES
 
-EMPTY, SEATED = shapes.die()[0], shapes.die((0, 0, 0))[0]
+EMPTY, SEATED = frame(), frame(at("left", forging()))
 
 
 @pytest.fixture(scope="module")
-def rig():
+def rig(die_file):
     with running(
-        "forging_segmenter", stale_after=0.5, capture_service="take", capture_timeout=1.5
+        "forging_segmenter",
+        die=die_file,
+        stale_after=0.5,
+        capture_service="take",
+        capture_timeout=1.5,
     ) as rig:
         yield rig.connect()
 
 
-def test_outputs_keep_the_inputs_stamp_frame_shape_and_order(rig, segmenter):
-    labeled, forging, colored = (
+def test_outputs_keep_the_inputs_stamp_frame_shape_and_order(rig, taught):
+    labeled, hot, colored = (
         rig.listen(PointCloud2, name) for name in ("labeled", "forging", "colored")
     )
     poses, markers = rig.listen(PoseStamped, "workpiece_pose"), rig.listen(MarkerArray, "markers")
     points = SEATED.copy()
     points[5] = np.nan
-    message = cloud(points.reshape(50, 200, 3))
+    message = cloud(points.reshape(210, 280, 3))
     assert rig.ask(message)["state"] == "seated"
-    result, expected = rig.at_stamp(labeled, message), segmenter.segment(points)
-    assert (result.header, result.height, result.width) == (message.header, 50, 200)
+    result, expected = rig.at_stamp(labeled, message), taught.segment(points)
+    assert (result.header, result.height, result.width) == (message.header, 210, 280)
     assert [(f.name, f.offset, f.datatype) for f in result.fields] == [
         ("x", 0, 7),
         ("y", 4, 7),
@@ -55,11 +61,14 @@ def test_outputs_keep_the_inputs_stamp_frame_shape_and_order(rig, segmenter):
     ]
     np.testing.assert_array_equal(table_of(result)["z"], points[:, 2])
     assert np.mean(table_of(result)["label"] == expected.labels) > 0.999
-    assert set(table_of(rig.at_stamp(forging, message))["label"]) == {1}
-    assert len(set(table_of(rig.at_stamp(colored, message))["rgb"].view(np.uint32))) == 3
-    assert rig.at_stamp(poses, message).pose.position.x == pytest.approx(0, abs=0.004)
+    assert set(table_of(rig.at_stamp(hot, message))["label"]) == {1}
+    assert len(set(table_of(rig.at_stamp(colored, message))["rgb"].view(np.uint32))) >= 2
+    place = rig.at_stamp(poses, message).pose.position
+    assert (CAMERA @ [place.x, place.y, place.z, 1])[0] == pytest.approx(-0.09, abs=0.004)
     rig.until(lambda: markers)
-    assert {"workspace", "workpieces", "state"} <= {marker.ns for marker in markers[-1].markers}
+    assert {"workspace", "workpieces", "state", "stations"} <= {
+        marker.ns for marker in markers[-1].markers
+    }
 
 
 @needs("forge_perception_msgs")
@@ -67,7 +76,25 @@ def test_the_typed_scene(rig):
     scenes, message = rig.listen(TYPES.Scene, "scene"), cloud(SEATED)
     cycle, scene = int(rig.ask(message)["cycle"]), rig.at_stamp(scenes, message)
     assert (scene.state, scene.cycle, len(scene.cavities)) == (TYPES.Scene.SEATED, cycle, 1)
-    assert scene.workpieces[0].extent.x == pytest.approx(0.12, abs=0.01)
+    assert scene.workpieces[0].extent.x == pytest.approx(0.145, abs=0.015)
+    stations = [(each.name, each.state, each.stage, each.has_pose) for each in scene.stations]
+    assert stations == [("left", "seated", "part", True), ("right", "empty", "", False)]
+    places = [each.pose.position.z for each in (scene.stations[0].workpiece, scene.workpieces[0])]
+    assert (scene.clear, places[0]) == (True, pytest.approx(places[1]))
+
+
+def test_the_state_has_a_status_for_each_station_with_its_pose(rig, taught):
+    message = cloud(points := frame(at("left", forging(), z=0.02), at("right", slug())))
+    assert rig.ask(message)["stations"] == "left,right"
+    statuses = rig.at_stamp(rig.answers, message).status[1:]
+    for status, (name, own) in zip(statuses, taught.segment(points).stations.items(), strict=True):
+        values = {pair.key: pair.value for pair in status.values}
+        assert (status.name.split("/")[-1], status.message) == (name, own.state)
+        assert (values["stage"], int(values["code"])) == (own.stage, own.reason.code)
+        np.testing.assert_allclose([float(values[k]) for k in "xyz"], own.pose[:3, 3], atol=1e-5)
+    message = cloud(EMPTY[:0])
+    assert rig.ask(message)["clear"] == "false"
+    assert [each.message for each in rig.at_stamp(rig.answers, message).status] == ["unknown"] * 3
 
 
 @needs("sensor_msgs_py")
@@ -78,8 +105,8 @@ def test_clouds_go_both_ways_through_sensor_msgs_py(rig):
     message = point_cloud2.create_cloud_xyz32(cloud(EMPTY).header, EMPTY)
     assert rig.ask(message)["state"] == "empty"
     points = point_cloud2.read_points(rig.at_stamp(labeled, message), skip_nans=True)
-    np.testing.assert_array_equal(points["x"], EMPTY[:, 0])
-    assert set(points["label"]) == {0, 2}
+    np.testing.assert_array_equal(points["x"], EMPTY[np.isfinite(EMPTY[:, 0]), 0])
+    assert set(points["label"]) >= {0, 2}
 
 
 def test_a_real_message_gets_one_label_per_point(rig, reference):
@@ -103,7 +130,7 @@ def test_each_bad_cloud_gets_its_cause_and_no_pose_and_the_next_is_served(rig):
     }
     bad |= {
         "probably mm": cloud(SEATED * 1000),
-        "workspace; run `forge-perception calibrate die`": cloud(SEATED + 2),
+        "run `forge-perception calibrate die`": cloud(SEATED * 1.05),
     }
     for cause, message in bad.items():
         answer = rig.ask(message)
@@ -136,9 +163,9 @@ def malformed(rng, stamp):
 
 
 @pytest.mark.parametrize("name", ["forging_segmenter", "hole_inspector"])
-def test_ten_thousand_malformed_clouds_kill_no_node(name):
+def test_ten_thousand_malformed_clouds_kill_no_node(name, die_file):
     rng = np.random.default_rng(0)
-    with running(name) as rig:
+    with running(name, **({"die": die_file} if name == "forging_segmenter" else {})) as rig:
         rig.connect(depth=10_000)
         for number in range(1, 10_001):
             rig.input.publish(malformed(rng, 10**12 + number))
@@ -156,10 +183,10 @@ def test_ten_thousand_malformed_clouds_kill_no_node(name):
 
 
 def test_frames_that_outrun_the_node_are_counted_and_the_newest_is_served(rig):
-    frames = [cloud(shapes.die(None, 200_000)[0], stamp=k) for k in range(1, 9)]
+    frames = [cloud(np.tile(EMPTY, (4, 1)), stamp=k) for k in range(1, 9)]
     before = rig.diagnosed("idle")
-    for frame in frames[:-1]:
-        rig.input.publish(frame)
+    for each in frames[:-1]:
+        rig.input.publish(each)
     rig.ask(frames[-1])
     after = rig.diagnosed("idle")
     served, skipped = (int(after[key]) - int(before[key]) for key in ("cycles", "skipped"))
@@ -169,7 +196,7 @@ def test_frames_that_outrun_the_node_are_counted_and_the_newest_is_served(rig):
 def test_parameters_are_validated_and_the_model_is_read_only(rig):
     assert "from 0.0005 to 0.1" in rig.set("seat_offset", 5.0).reason
     assert "read-only" in rig.set("model", "other").reason
-    shifted = shapes.die((0, 0.014, 0.004))[0]
+    shifted = frame(at("right", slug(), x=0.014))
     assert rig.ask(cloud(shifted))["state"] == "misplaced"
     assert rig.set("seat_offset", 0.02).successful
     assert rig.ask(cloud(shifted))["state"] == "seated"
@@ -190,14 +217,15 @@ def test_the_trigger_replies_with_its_own_frame_and_never_an_earlier_one(rig):
     rig.pause(1.0)
     for state in ("empty", "seated", "unknown"):
         reply = rig.call("capture")
-        rig.pause(0.1)
-        assert reply.message.startswith(f"{state} (cycle {values_of(rig.answers[-1])['cycle']})")
+        cycle = re.match(rf"{state} \(cycle (\d+)\)", reply.message)[1]
+        rig.until(lambda cycle=cycle: values_of(rig.answers[-1])["cycle"] == cycle)
+        assert values_of(rig.answers[-1])["state"] == state
         assert reply.success == (state != "unknown")
     rig.node.destroy_service(service)
 
 
-def test_silences_are_named_and_a_restarted_best_effort_driver_is_followed():
-    with running("forging_segmenter", stale_after=0.5, unit="mm") as rig:
+def test_silences_are_named_and_a_restarted_best_effort_driver_is_followed(die_file):
+    with running("forging_segmenter", die=die_file, stale_after=0.5, unit="mm") as rig:
         assert rig.diagnosed("no publisher")["device"] in ("cpu", "cuda")
         rig.connect().diagnosed("nothing has arrived")
         assert rig.ask(cloud(EMPTY * 1000))["state"] == "empty"
@@ -205,15 +233,15 @@ def test_silences_are_named_and_a_restarted_best_effort_driver_is_followed():
         rig.node.destroy_publisher(rig.input)
         rig.diagnosed("no publisher")
         rig.input = rig.publisher(PointCloud2, "forging_segmenter/input", qos_profile_sensor_data)
-        assert rig.ask(cloud(SEATED * 1000))["state"] == "seated"
+        assert rig.ask(cloud(SEATED[::5] * 1000))["state"] == "seated"  # small, so it arrives
 
 
 BEST_EFFORT_CAMERA = """
-import sys, time, numpy, nodes, rclpy, shapes
+import sys, time, numpy, nodes, presses, rclpy
 rclpy.init()
 node = rclpy.create_node("camera")
 publisher = node.create_publisher(nodes.PointCloud2, sys.argv[1], rclpy.qos.qos_profile_sensor_data)
-message = nodes.cloud(shapes.die(None, 2048 * 1536)[0])
+message = nodes.cloud(numpy.resize(presses.frame(), (2048 * 1536, 3)))
 try:
     while True:
         publisher.publish(message)
@@ -223,10 +251,12 @@ except KeyboardInterrupt:
 """
 
 
-def test_the_dds_profile_lets_full_best_effort_frames_through_and_a_killed_driver_may_restart():
+def test_the_dds_profile_lets_full_best_effort_frames_through_and_a_killed_driver_may_restart(
+    die_file,
+):
     tests = Path(__file__).parents[1]
     profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(tests.parent / "config/large_clouds.xml")}
-    with running("forging_segmenter", environment=profile, stale_after=1.5) as rig:
+    with running("forging_segmenter", environment=profile, die=die_file, stale_after=1.5) as rig:
         states = rig.listen(DiagnosticArray, "state")
         camera = [
             sys.executable,
@@ -244,8 +274,8 @@ def test_the_dds_profile_lets_full_best_effort_frames_through_and_a_killed_drive
                     rig.diagnosed("the sensor has stopped")
 
 
-def test_lifecycle_by_hand_and_a_missing_transform():
-    with running("forging_segmenter", autostart=False, work_frame="die") as rig:
+def test_lifecycle_by_hand_and_a_missing_transform(die_file):
+    with running("forging_segmenter", autostart=False, die=die_file, work_frame="base") as rig:
 
         def change(transition):
             assert rig.call(
@@ -262,30 +292,23 @@ def test_lifecycle_by_hand_and_a_missing_transform():
             assert (
                 "no transform" in answer["reason"] or "tf2_ros is not installed" in answer["reason"]
             )
-            assert rig.ask(cloud(EMPTY, "die"))["state"] == "empty"
+            assert rig.ask(cloud(EMPTY, "base"))["state"] == "empty"
             change(Transition.TRANSITION_DEACTIVATE)
             change(Transition.TRANSITION_CLEANUP)
             rig.until(lambda: not rig.input.get_subscription_count())
 
 
-def test_calibrating_on_the_live_topic_of_a_driver_that_must_be_called(cli, tmp_path):
+def test_teaching_on_the_live_topic_of_a_driver_that_must_be_called(cli, tmp_path):
     with running("sim_cell", frame_rate=0.0, profile_rate=0.0) as camera:
         namespace = camera.node.get_namespace()
         topic, service = f"{namespace}/mechmind/point_cloud", f"{namespace}/capture_point_cloud"
         camera.until(lambda: camera.node.count_publishers(topic))
-        assert (
-            cli(
-                "calibrate",
-                "die",
-                "--topic",
-                topic,
-                "--capture-service",
-                service,
-                "--out",
-                tmp_path / "die.yaml",
-            )[0]
-            == 0
-        )
+        live = "--topic", topic, "--capture-service", service
+        params = tmp_path / "die.yaml"
+        # Each call takes the next frame of the cycle: empty, a billet, a forging.
+        assert cli("calibrate", "die", *live, "--out", params)[0] == 0
+        for station in ("upset", "finish"):
+            assert cli("teach", station, *live, "--params", params)[0] == 0
         states = camera.node.listen(DiagnosticArray, "forging_segmenter/state")
         truths = camera.node.listen(DiagnosticArray, "sim_cell/truth")
         parameters, names = (

@@ -48,7 +48,7 @@ class PointMLP(nn.Module):
 class Change(nn.Module):
     """Ours: how points (N, 7) differ from the calibrated empty die, as features (N, C).
 
-    The columns are those of `Die.compared`. Zeros in its four, as without a die, give zeros.
+    The columns are those of `TopView.compared`. Zeros in its four, as without a die, give zeros.
     """
 
     def __init__(self, width: int) -> None:

@@ -70,15 +70,18 @@ def thin(points: Array, extent: Array, grid: int) -> Array:
 
 
 def crop_and_level(
-    points: Array, pose: Array, extent: Array, box: Array | None = None
+    points: Array, pose: Array, extent: Array, box: Array | None = None, level: bool = True
 ) -> CroppedCloud:
-    """`pose` takes the cloud to the work frame. `box` (2, 3) may narrow the model's `extent`."""
+    """`pose` takes the cloud to the work frame. `box` (2, 3) may narrow the model's `extent`.
+
+    Without `level`, the work frame is known to lie on the die face.
+    """
     low, high = -extent / 2, extent / 2
     if box is not None:
         low, high = np.maximum(low, box[0]), np.minimum(high, box[1])
     index, inside = crop(points, pose, low, high)
     sample = thin(inside, extent, SAMPLE_GRID) if len(inside) > DENSE else np.arange(len(inside))
-    face = find_face(inside[sample])
+    face = find_face(inside[sample]) if level else None
     if face is not None:
         move(inside, np.linalg.inv(face.pose))
     return CroppedCloud(index, inside, sample, face)

@@ -1,140 +1,122 @@
-"""The work frame, workspace and cavity, from one raw frame of the empty die."""
+"""A die without stations, from frames of it while it is empty."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import ArrayLike
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.points import as_points
-from forge_perception.cloud.transforms import (
-    apply,
-    axes_about,
-    fit_plane,
-    rigid,
-    to_pose,
-    turn,
-    unit,
-)
-from forge_perception.errors import CloudError
-from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.preprocess.bounding_box import oriented_box
-from forge_perception.forging.preprocess.crop import CroppedCloud, crop_and_level
-from forge_perception.forging.preprocess.grid import Grid2D, clusters, pitch_of
-from forge_perception.forging.reference.die import Die
-from forge_perception.forging.segmenter import Segmenter
+from forge_perception.cloud.transforms import apply
+from forge_perception.errors import CloudError, FrameError
+from forge_perception.forging.preprocess.depth_image import DepthImage, ray_grid
+from forge_perception.forging.reference.die import Die, inside
+from forge_perception.forging.reference.empty_die import EmptyDie, local_planes
+from forge_perception.forging.reference.frames import place_of, valid_points
+from forge_perception.forging.reference.top_view import HEIGHT, TopView
+from forge_perception.forging.reference.upper_die import wall_points, without_upper_die
+from forge_perception.forging.reference.work_frame import find_work_frame
+from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.forging.state.evidence import die_moved
+from forge_perception.forging.state.residual import SIGMAS, Residual
+from forge_perception.machine import one_blas_thread
 
-PLANES = 6
-PLANE_BAND = 0.0018  # m
-MAX_VIEW_ANGLE = np.radians(60)
+CELL_SIZES = 0.0007, 0.0025  # m; finer shows only noise, and coarser loses a sparse frame's points
+MIN_NOISE = 5e-5  # m
+MAD = 1.4826  # sigmas in a median absolute deviation
 
 
-@dataclass(frozen=True)
-class Calibration:
-    sensor_pose: Array  # (4, 4) in a work frame whose x axis runs along the largest impression
-    workspace: Array  # (2, 3)
-    die: Die
-    points: Array  # in the work frame
-    labels: Array
-
-    def write_die(self, path: Path) -> dict[str, Any]:
-        """Writes the die file, and returns the segmenter's parameters."""
-        self.die.write(path)
-        return {
-            "work_frame": "die",
-            "sensor_pose": to_pose(self.sensor_pose).round(7).tolist(),
-            "workspace": self.workspace.round(3).ravel().tolist(),
-            "die": str(path.resolve()),
-        }
+def surveyed(
+    image: DepthImage, noise: float, parts: Array, centre: Array | None = None
+) -> tuple[EmptyDie, TopView]:
+    """With the work frame that those cells of taught parts call for."""
+    sensor_pose, cavity = find_work_frame(image, parts, centre)
+    empty = EmptyDie(image, sensor_pose, noise)
+    return empty, TopView.of(empty.points, cavity, sensor_pose[:3, 3])
 
 
-def level_planes(cloud: Array) -> list[Array]:
-    """Poses, in the camera's frame, of the middles of the large flat patches that face it."""
-    rng = np.random.default_rng(0)
-    rest = cloud[np.isfinite(cloud[:, 2])]
-    rest = rest[rng.permutation(len(rest))[:40_000]].astype(float)
-    poses = []
-    for _ in range(PLANES):
-        if len(rest) < 100:
-            break
-        # Near neighbours make triples that share a surface, however small its share of the view.
-        pool = rest[:2500]
-        near = np.argsort(np.linalg.norm(pool[:200, None] - pool, axis=2), 1)
-        arms = pool[near[:, [min(14, len(pool) - 1), min(25, len(pool) - 1)]]] - pool[:200, None]
-        normals = unit(np.cross(arms[:, 0], arms[:, 1]) + 1e-15)
-        votes = (abs(pool @ normals.T - (pool[:200] * normals).sum(1)) < PLANE_BAND).sum(0)
-        best = (
-            votes * (abs((normals * unit(pool[:200] + 1e-12)).sum(1)) > np.cos(MAX_VIEW_ANGLE))
-        ).argmax()
-        centre, normal = pool[best], normals[best]
-        for _ in range(4):
-            centre, normal = fit_plane(rest[abs((rest - centre) @ normal) < PLANE_BAND])
-        distance = abs((rest - centre) @ normal)
-        pose = rigid(axes_about(normal * -np.sign(normal @ centre or -normal[2])), centre)
-        flat = apply(np.linalg.inv(pose), rest[distance < PLANE_BAND])
-        rest = rest[distance > 2 * PLANE_BAND]
-        flat = flat[abs(flat[:, :2]).max(1) < 1.9]
-        for rows in clusters(flat, max(0.02, 4 * pitch_of(flat)))[:2] if len(flat) else []:
-            if len(rows) > 50:
-                poses.append(pose @ rigid(translation=[*oriented_box(flat[rows, :2])[0], 0]))
-    return poses
+def merged(images: list[DepthImage], noise: float) -> DepthImage:
+    """Each ray's mean over the frames that agree with its median.
+
+    Of an even number the farther median counts, as whatever came into one frame is nearer.
+    """
+    depths = np.array([image.spread(image.points[:, 2].astype("f4")) for image in images])
+    counts = np.isfinite(depths).sum(0)
+    median = np.take_along_axis(np.sort(depths, 0), counts[None] // 2, 0)[0]
+    band = 2 * SIGMAS * noise + median * images[0].grid.cell
+    sums, kept = np.zeros((*median.shape, 3)), np.zeros(median.shape)
+    for image, depth in zip(images, depths, strict=True):
+        own = abs(depth - median) < band
+        sums[own] += image.points[image.index[own]]
+        kept += own
+    return DepthImage.of(sums[kept > 0] / kept[kept > 0, None], images[0].grid)
 
 
-def cavity_evidence(view: CroppedCloud, labels: Array) -> float:
-    """The area of cavity that the face encloses, less whatever stands on that face."""
-    points, labels = view.points[view.sample], labels[view.sample]
-    cavity, face = points[labels == Label.CAVITY], points[abs(points[:, 2]) < PLANE_BAND]
-    if len(cavity) < 10 or view.face is None:
-        return 0.0
-    pitch, grid = pitch_of(face), Grid2D.around(points, 0.004, 0.02)
-    enclosed = grid.read(
-        ndimage.binary_fill_holes(grid.distance_transform(face) < 1.2 * pitch), cavity, False
-    )
-    # A bolster or a floor has pockets too, but the die stands on those; and a plane through a
-    # chamfer cuts the scene in two, but holds little of it.
-    heights = points[np.hypot(points[:, 0], points[:, 1]) < 0.15, 2]
-    low, flat = (
-        np.count_nonzero(each) / max(len(heights), 1)
-        for each in (heights < 0.003, abs(heights) < PLANE_BAND)
-    )
-    return float(enclosed.sum() * pitch**2 * low**6 * flat**2)
+def scatter(residual: Residual) -> float:
+    """One sigma of a frame's points about the planes of another."""
+    planes = residual.empty.planes.reshape(-1, 3)[residual.cells]
+    sizes, points = np.linalg.norm(planes, axis=1), apply(residual.drift, residual.image.points)
+    misses = ((planes * points).sum(1) - 1)[sizes > 0] / sizes[sizes > 0]
+    return MAD * float(np.median(abs(misses))) if len(misses) else 0.0
 
 
-def calibrate_die(points: Array, segmenter: Segmenter) -> Calibration:
-    """`points` are in the camera's frame. PBNet picks the die face: the plane that has a cavity."""
-    cloud = as_points(points)
-    if np.nanmedian(np.linalg.norm(cloud[:: len(cloud) // 5000 + 1], axis=1)) > 20:
-        raise CloudError("the cloud is over 20 m from the camera: its unit is probably mm, not m")
+def disagreement(die: Die, residual: Residual) -> str:
+    """How a frame differs from the die that all of them give, or nothing."""
+    if moved := die_moved(die, residual):
+        return f"it is unlike the others: {moved}"
+    for body in without_upper_die(residual, residual.bodies(residual.nearer))[0]:
+        points = residual.in_work_frame(body)
+        if inside(points, die.space(residual.settings)).sum() >= residual.body_points:
+            return f"it has something at {place_of(points)} that the others lack"
+    return ""
 
-    def labelled(sensor_pose: Array) -> tuple[CroppedCloud, Array, Array]:
-        view = crop_and_level(cloud, sensor_pose, segmenter.extent)
-        labels = segmenter.label(view)[0] if len(view.points) else np.empty(0, np.uint8)
-        return (
-            view,
-            labels,
-            np.linalg.inv(view.face.pose) @ sensor_pose if view.face else sensor_pose,
-        )
 
-    tried = [labelled(np.linalg.inv(pose)) for pose in level_planes(cloud)]
-    tried = [each for each in tried if cavity_evidence(*each[:2])]
-    if not tried:
-        raise CloudError(
-            "no flat face with an impression is in sight: is the die empty, and in view?"
-        )
-    view, labels, sensor_pose = max(tried, key=lambda each: cavity_evidence(*each[:2]))
-    impressions = Die.of(view.points, labels, sensor_pose[:3, 3]).impressions
-    centre = np.mean([each.box[0] for each in impressions], 0)
-    work = rigid(turn(z=impressions[0].box[1]), [*centre, 0])
-    view, labels, sensor_pose = labelled(np.linalg.inv(work) @ sensor_pose)
-    die = Die.of(view.points, labels, sensor_pose[:3, 3])
-    sample = labels[view.sample]
-    lying = view.points[view.sample[sample == Label.FORGING]]
-    on_die = sum(each.grid.read(each.distance, lying, np.inf) < 0.02 for each in die.impressions)
-    if np.count_nonzero(on_die) > 0.15 * np.count_nonzero(sample == Label.CAVITY):
-        raise CloudError("a workpiece is in sight: calibrate on the empty die")
-    half = segmenter.extent / 2
-    workspace = np.clip([view.points.min(0) - 0.02, view.points.max(0) + 0.02], -half, half)
-    workspace[:, 2] = -half[2], half[2]
-    return Calibration(sensor_pose, workspace, die, view.points, labels)
+def without_doubtful_impressions(die: Die, settings: SegmenterSettings) -> Die:
+    """What stands out of an impression may be a workpiece, or the die itself in a holder's pocket.
+
+    Either way the die must not be called empty until `teach` has said where its seats are.
+    """
+    points = die.empty.points
+    for seat in die.seats:
+        distance = np.where(points[:, 2] < HEIGHT, seat.distance(points), np.inf)
+        rim = points[(distance > 0) & (distance < settings.min_object), 2]
+        top = np.percentile(rim, 90) + settings.scale_height if len(rim) else np.inf
+        standing = np.flatnonzero((distance == 0) & (points[:, 2] > top))
+        if die.empty.image.area_of(standing) > settings.min_area:
+            return replace(die, top_view=replace(die.top_view, impressions=[]))
+    return die
+
+
+@one_blas_thread
+def calibrate_die(frames: Sequence[ArrayLike], **settings: Any) -> Die:
+    """From (N, 3) arrays of the empty die, in metres and in the camera's frame.
+
+    Keywords override fields of `SegmenterSettings`. A `FrameError` names a frame that disagrees.
+    """
+    limits, clouds = SegmenterSettings(**settings), valid_points(frames)
+    grid = ray_grid(max(clouds, key=len), *CELL_SIZES)
+    images = [DepthImage.of(cloud, grid) for cloud in clouds]
+    # The frame most like the others is the one that they are laid on.
+    samples = np.array([image.spread(image.points[:, 2])[::4, ::4] for image in images])
+    unlike = [np.nansum(np.minimum(abs(samples - each), limits.max_drift * 5)) for each in samples]
+    first = images[int(np.argmin(unlike))]
+    roughness = local_planes(first)[1]
+    if np.isnan(roughness).all():
+        raise CloudError("the points are too scattered to show a surface")
+    noise, no_parts = max(float(np.nanmedian(roughness)), MIN_NOISE), np.zeros(grid.shape, bool)
+    die = Die(*surveyed(first, noise, no_parts), np.empty((0, 3)))
+    residuals = [Residual.of(die.empty, image.points, limits) for image in images]
+    aligned = [DepthImage.of(apply(each.drift, each.image.points), grid) for each in residuals]
+    if len(images) > 1:
+        noise = max(noise, float(np.median([scatter(each) for each in residuals])))
+        die = Die(*surveyed(merged(aligned, noise), noise, no_parts), die.walls)
+    problems = {
+        number: problem
+        for number, image in enumerate(images)
+        if (problem := disagreement(die, Residual.of(die.empty, image.points, limits)))
+    }
+    if problems:
+        raise FrameError(problems)
+    walls = [wall_points(image.points, die.sensor_pose) for image in aligned]
+    return without_doubtful_impressions(replace(die, walls=np.concatenate(walls)), limits)

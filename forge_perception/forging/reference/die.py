@@ -1,178 +1,166 @@
-"""A calibrated die: its impressions, and what the camera sees of it when it is empty."""
+"""A die as the user has taught it: empty, and with a good part in each station."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from forge_perception.arrays import Array
-from forge_perception.errors import CloudError, SettingsError
-from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.preprocess.grid import Grid2D, clusters, face_pitch
-from forge_perception.forging.reference.impression import (
-    CELL,
-    Impression,
-    is_enclosed,
-    map_impression,
-)
-from forge_perception.storage import replacing
+from forge_perception.cloud.meshes import Mesh, read_mesh
+from forge_perception.cloud.transforms import apply
+from forge_perception.forging.preprocess.grid import Grid2D
+from forge_perception.forging.reference.empty_die import EmptyDie
+from forge_perception.forging.reference.stage import Stage, Station
+from forge_perception.forging.reference.top_view import TopView
+from forge_perception.forging.reference.upper_die import HANGING, Footprint
+from forge_perception.forging.settings import DEFAULT_STAGE, SEAT_LIMITS, SegmenterSettings
 
-FORMAT_VERSION = 2
-READABLE = (1, 2)  # 1 has no `pitch`, and is taken to be dense
-SIGHT_CELL = 0.004
-NEW_HEIGHT = 0.004
+PLAN_CELL = 0.002  # m
 
 
-def spacing_gap(pitch: float) -> float:
-    """How far a cell can be from any point, and that be no sign of a shadow or of glare."""
-    return max(0.85 * pitch, min(1.2 * pitch, 1.5 * SIGHT_CELL))
+@dataclass(frozen=True)
+class Seating:
+    """Where a station is; or an impression, in a die that has no stations yet."""
+
+    name: str
+    points: Array  # (K, 3) on its parts, in the work frame
+    cells: Array  # (H, W) of the empty die that those parts cover
+    area: float  # m2 of the smallest of them, across the rays
+
+    @cached_property
+    def plan(self) -> tuple[Grid2D, Array]:
+        """From above, the distance to the least convex shape around its parts."""
+        grid = Grid2D.around(self.points, PLAN_CELL, 0.05)
+        return grid, ndimage.distance_transform_edt(~grid.hull(self.points)) * grid.cell
+
+    def distance(self, points: Array) -> Array:
+        """Sideways, of points in the work frame; 0 over the seat."""
+        grid, distances = self.plan
+        end = grid.origin + (np.array(grid.shape) - 1) * grid.cell
+        beyond = np.linalg.norm(points[:, :2] - points[:, :2].clip(grid.origin, end), axis=1)
+        return np.asarray(grid.nearest(distances[..., None], points)[:, 0] + beyond)
+
+
+def inside(points: Array, box: Array) -> Array:
+    return np.asarray(((points >= box[0]) & (points <= box[1])).all(1))
+
+
+def covered_cells(empty: EmptyDie, points: Array, pitch: float) -> Array:
+    """The cells within the outline of points in the camera's frame."""
+    cells = np.zeros(empty.image.grid.shape, bool)
+    excess, flat = empty.band.compare(points, np.eye(4))
+    cells.ravel()[flat[~np.isnan(excess)]] = True
+    side = 2 * int(np.ceil(pitch / empty.cell)) + 1
+    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(cells, side), side))
 
 
 @dataclass(frozen=True)
 class Die:
-    impressions: list[Impression]
-    grid: Grid2D
-    heights: Array  # the highest point in or beside each cell; inf where the camera saw nothing
+    empty: EmptyDie
+    top_view: TopView
+    walls: Array  # (K, 3) on upright faces over the die, in the camera's frame
+    stations: tuple[Station, ...] = ()
+    has_camera: bool = True  # a file of format 1 or 2 holds only the work frame's view
 
-    @cached_property
-    def sight(self) -> Array:
-        return np.asarray(np.isfinite(self.heights))
+    @property
+    def sensor_pose(self) -> Array:
+        """(4, 4) of the camera in the work frame."""
+        return self.empty.sensor_pose
 
-    @cached_property
-    def fringe(self) -> Array:
-        """The cells beside anywhere out of sight that is wide enough to hide a workpiece."""
-        wide = ndimage.binary_erosion(~self.sight, iterations=4, border_value=True)
-        return np.asarray(ndimage.binary_dilation(wide, iterations=6, border_value=True))
+    def teach(
+        self,
+        station: str,
+        frames: Sequence[ArrayLike],
+        stage: str = DEFAULT_STAGE,
+        mesh: str | Path | Mesh | None = None,
+        grasp: Array | None = None,
+        **settings: Any,
+    ) -> "Die":
+        """This die with a stage added or replaced, from frames of a good part in that station.
 
-    @cached_property
-    def seats(self) -> Array:
-        return self.grid.cover(np.concatenate([each.cell_centers for each in self.impressions]))
-
-    @cached_property
-    def block(self) -> Array:
-        """The cells within the outline of the face that holds the impressions."""
-        near = ndimage.binary_dilation(self.seats, iterations=3)
-        level = (abs(self.heights) < NEW_HEIGHT) | near
-        face = level | ndimage.binary_closing(level, iterations=3)
-        return self.grid.hull(self.grid.cell_centers(ndimage.binary_propagation(near, mask=face)))
-
-    @cached_property
-    def to_block(self) -> Array:
-        return np.asarray(ndimage.distance_transform_edt(~self.block) * self.grid.cell)
-
-    @cached_property
-    def flat(self) -> Array:
-        """The cells of that face that have nothing else near them."""
-        level = self.block & (abs(self.heights) < NEW_HEIGHT) & ~self.seats
-        return np.asarray(ndimage.binary_erosion(level, np.ones((7, 7))))
-
-    def is_beyond_face(self, points: Array) -> Array:
-        return np.asarray(self.grid.read(self.to_block, points, np.inf) > 0.02)
-
-    @cached_property
-    def surface(self) -> tuple[Grid2D, Array]:
-        """On a finer grid (X, Y, 3): the empty die's top, the way to its sight, and its depth."""
-        grid = Grid2D.around(self.grid.cell_centers(self.sight), SIGHT_CELL / 2, 0.06)
-        places = grid.cell_centers(np.ones(grid.shape, bool))
-        tops = self.grid.read(self.heights, places, np.inf).reshape(grid.shape)
-        unseen, nearest = ndimage.distance_transform_edt(np.isinf(tops), return_indices=True)
-        tops, depths = tops[tuple(nearest)].ravel(), np.zeros(len(places))
-        for each in self.impressions:
-            floor = each.grid.read(each.shallowest, places, 0)
-            tops = np.where(floor > 0, np.minimum(tops, -floor), tops)
-            depths += each.grid.read(each.depth, places, 0)
-        layers = np.column_stack([tops, unseen.ravel() * grid.cell, depths])
-        return grid, layers.astype(np.float32).reshape(*grid.shape, 3)
-
-    def compared(self, points: Array) -> Array:
-        """The points (N, 7), with a one, their rise over the empty die, their distance from what
-        was in sight of it, and the depth of the impression under them.
+        `grasp` (4, 4) is a frame on that part, in the camera's frame. Keywords override fields of
+        `SegmenterSettings`; the seat's limits among them become the station's own.
         """
-        grid, surface = self.surface
-        joined = np.ones((len(points), 7), np.float32)
-        joined[:, :3], joined[:, 4:] = points, grid.nearest(surface, points)
-        joined[:, 4] = np.maximum(points[:, 2] - joined[:, 4], 0)
-        return joined
+        from forge_perception.forging.reference.teach import teach_stage
 
-    @classmethod
-    def of(cls, points: Array, labels: Array, eye: Array | None = None) -> "Die":
-        """From the labelled points (N, 3) of the empty die, levelled on its face.
+        given = SegmenterSettings(**settings)
+        limits = {name: getattr(given, name) for name in SEAT_LIMITS if name in settings}
+        shape = read_mesh(Path(mesh)) if isinstance(mesh, str | Path) else mesh
+        return teach_stage(self, station, frames, stage, shape, grasp, given, limits)
 
-        `eye` is the camera's place.
-        """
-        cavity, background = points[labels == Label.CAVITY], points[labels == Label.BACKGROUND]
-        pitch = face_pitch(points)
-        groups = clusters(cavity, max(0.012, 2.5 * pitch))
-        groups = [rows for rows in groups if len(rows) > max(len(groups[0]) / 6, 2e-4 / pitch**2)]
-        face = background[abs(background[:, 2]) < 0.0025]
-        hollows = [map_impression(cavity[rows], background, pitch, eye) for rows in groups]
-        if not (impressions := [each for each in hollows if is_enclosed(each, face, pitch)]):
-            raise CloudError(
-                "no impression is in sight: is the die empty, and in the camera's view?"
-            )
-        grid = Grid2D.around(points, SIGHT_CELL, 0)
-        hidden = grid.distance_transform(points) > spacing_gap(pitch)
-        heights = np.full(grid.shape, -np.inf, np.float32)
-        np.maximum.at(heights, grid.locate(points)[0], points[:, 2])
-        heights = ndimage.maximum_filter(heights, 3 + 2 * int(pitch / SIGHT_CELL))
-        sight = ~ndimage.binary_dilation(hidden, border_value=True)
-        return cls(impressions, grid, np.where(sight, heights, np.inf))
+    def stage(self, station: str, name: str) -> Stage:
+        stages = next(each.stages for each in self.stations if each.name == station)
+        return next(each for each in stages if each.name == name)
 
-    def nearest(self, points: Array) -> Impression:
-        middle = points[:, :2].mean(0)
-        return min(self.impressions, key=lambda each: float(np.hypot(*each.centroid - middle)))
+    def write(self, path: str | Path) -> None:
+        from forge_perception.forging.reference.die_file import write_die
 
-    def is_over_impression(self, points: Array) -> Array:
-        depths = [each.grid.read(each.depth, points, 0) for each in self.impressions]
-        return np.asarray(np.any(depths, 0))
+        write_die(Path(path), self)
 
-    def is_new(self, points: Array) -> Array:
-        """Which points stand above the empty die and its fixtures."""
-        return np.asarray(points[:, 2] > self.grid.read(self.heights, points, np.inf) + NEW_HEIGHT)
+    def stage_cells(self, stage: Stage) -> Array:
+        points = apply(stage.seat, stage.surface.points)
+        return covered_cells(self.empty, points, stage.surface.pitch)
 
-    def is_fixture(self, points: Array) -> bool:
-        """Whether a body off the impressions was there when the die was empty."""
-        heights = self.grid.read(self.heights, points, np.inf)
-        # A thin forging on the bare face rises too little to count as new.
-        on_bare_face = self.grid.read(self.block, points, False) & (abs(heights) < NEW_HEIGHT)
-        if self.is_over_impression(points).any() or on_bare_face.mean() > 0.5:
-            return False
-        return bool(self.is_new(points).sum() < 0.2 * np.isfinite(heights).sum())
+    @cached_property
+    def seats(self) -> list[Seating]:
+        empty, seats = self.empty, []
+        for station in self.stations:
+            points = [apply(self.sensor_pose @ s.seat, s.surface.points) for s in station.stages]
+            covered = [self.stage_cells(stage) for stage in station.stages]
+            area = min(each.sum() for each in covered) * empty.cell**2
+            seats.append(Seating(station.name, np.concatenate(points), np.any(covered, 0), area))
+        for impression in () if seats else self.top_view.impressions:
+            rows = impression.grid.read(impression.depth, empty.points, 0) > 0
+            rows &= empty.points[:, 2] < impression.deepest
+            cells = rows[empty.fill[0]] & empty.fill[1]
+            # Its billet is not known, and may be much smaller than the impression.
+            if rows.sum() > 3:
+                seats.append(Seating("", empty.points[rows], cells, impression.area / 3))
+        return seats
 
-    def write(self, path: Path) -> None:
-        depths = {f"depth_{k}": each.depth.astype("f4") for k, each in enumerate(self.impressions)}
-        with replacing(path) as scratch:
-            np.savez_compressed(
-                scratch,
-                format_version=FORMAT_VERSION,
-                heights=self.heights,
-                heights_origin=self.grid.origin,
-                pitch=self.impressions[0].pitch,
-                origins=[each.grid.origin for each in self.impressions],
-                **depths,  # type: ignore[arg-type]
-            )
+    @cached_property
+    def bounds(self) -> Array:
+        """(2, 3) of the box around all seats."""
+        points = np.concatenate([np.zeros((1, 3)), *(seat.points for seat in self.seats)])
+        return np.array([points.min(0), points.max(0)])
 
+    @property
+    def narrowest(self) -> float:
+        """m that the upper die's front is wide at least, as it covers every seat."""
+        return float(np.ptp(self.bounds, axis=0)[:2].min())
 
-def read_die(path: Path) -> Die:
-    try:
-        with np.load(path) as file:
-            if file["format_version"] not in READABLE:
-                raise ValueError(f"its format is {file['format_version']}, not {FORMAT_VERSION}")
-            depths = [file[f"depth_{k}"].astype(float) for k in range(len(file["origins"]))]
-            if not depths or not all((depth > 0).any() for depth in depths):
-                raise ValueError("it has no impression")
-            pitch = float(file.get("pitch", CELL))
-            impressions = [
-                Impression(Grid2D(origin, CELL, depth.shape), depth, pitch)
-                for origin, depth in zip(file["origins"], depths, strict=True)
-            ]
-            if not np.isfinite(heights := file["heights"]).any():
-                raise ValueError("it has no heights")
-            return Die(
-                impressions, Grid2D(file["heights_origin"], SIGHT_CELL, heights.shape), heights
-            )
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise SettingsError(f"{path}: cannot be read as a die file ({error})") from error
+    @cached_property
+    def upper_die(self) -> Footprint:
+        walls = apply(self.sensor_pose, self.walls)
+        pitch = self.empty.image.pitch_at(self.empty.distance)
+        return Footprint.of(walls[walls[:, 2] > self.bounds[1, 2]], pitch)
+
+    def space(self, settings: SegmenterSettings) -> Array:
+        """(2, 3) of the die space, in the work frame. It reaches down as far as the camera sees."""
+        margin = settings.die_margin
+        box = self.bounds + np.array([[-margin, -margin, -10], [margin, margin, settings.headroom]])
+        return np.clip(box, *np.reshape(settings.workspace, (2, 3))) if settings.workspace else box
+
+    def overhead(self, settings: SegmenterSettings) -> float:
+        """The height above which nothing rests on the lower die."""
+        return float(self.bounds[1, 2] + HANGING * settings.min_object)
+
+    def watched(self, settings: SegmenterSettings) -> Array:
+        """The cells (H, W) in which the camera saw the lower die and its surroundings."""
+        box = self.space(settings)
+        box[1, 2] = min(box[1, 2], self.overhead(settings))
+        if (key := (box.tobytes(), settings.max_drift)) not in self.last_watched:
+            rows, seen = self.empty.fill
+            self.last_watched.clear()
+            seen = seen & ~self.empty.border(settings.max_drift)
+            self.last_watched[key] = inside(self.empty.points, box)[rows] & seen
+        return self.last_watched[key]
+
+    @cached_property
+    def last_watched(self) -> dict[tuple[bytes, float], Array]:
+        return {}

@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
-from forge_perception.errors import CloudError
 from forge_perception.forging.preprocess.bounding_box import ROUND, oriented_box, seen_from
 from forge_perception.forging.preprocess.grid import Grid2D
 
@@ -46,23 +45,6 @@ class Impression:
         return float(self.depth.max())
 
     @cached_property
-    def wall(self) -> float:
-        """The depth at its edge: little where that is rounded, and all of it for a box."""
-        return float(np.percentile(self.depth[self.depth > 0], 10))
-
-    @cached_property
-    def maps(self) -> Array:
-        """Distance and depth, each with its gradient, in mm about the box's centre and axes."""
-        centre, yaw, size = self.box
-        u, v = (np.arange(-half, half + 1) for half in np.ceil((size / 2 + 0.035) * 1e3))
-        places = (u[:, None] + 1j * v) * 1e-3 * np.exp(1j * yaw) + complex(*centre)
-        layers = []
-        for values in (self.distance, self.depth):
-            layer = self.grid.sample(values, np.stack([places.real, places.imag], -1)) * 1e3
-            layers += [layer, *np.gradient(ndimage.gaussian_filter(layer, 1))]
-        return np.stack(layers, -1).astype(np.float32)
-
-    @cached_property
     def cell_centers(self) -> Array:
         return self.grid.cell_centers(self.depth > 0)
 
@@ -77,10 +59,6 @@ class Impression:
     @property
     def area(self) -> float:
         return len(self.cell_centers) * self.grid.cell**2
-
-    @cached_property
-    def volume(self) -> float:
-        return float(self.depth.sum() * self.grid.cell**2)
 
 
 def symmetry_of(impression: Impression) -> int:
@@ -138,13 +116,4 @@ def map_impression(cavity: Array, background: Array, pitch: float, eye: Array | 
     inside = np.bincount(islands.ravel())[islands] * CELL**2 * (islands > 0) < MIN_ISLAND
     depth = ndimage.gaussian_filter((sums / np.maximum(counts, 1))[tuple(nearest)], 1)
     depth = np.where(inside, np.maximum(depth, 0.001), 0)
-    if not inside.any():
-        raise CloudError("the impression's points are too scattered to give its outline")
     return Impression(grid, depth, pitch)
-
-
-def is_enclosed(impression: Impression, face: Array, pitch: float) -> bool:
-    """Whether the face's points run round most of it, as they do not round a gap in the clamps."""
-    grid = impression.grid
-    rim = (impression.distance > 0.002) & (impression.distance < 0.005)
-    return bool(np.mean(grid.distance_transform(face)[rim] < pitch + 0.002) > 0.7)

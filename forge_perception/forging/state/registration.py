@@ -1,193 +1,240 @@
-"""Where a workpiece lies: as a forging or preform of an impression's shape, or as a billet."""
+"""Robust ICP of a frame's points onto a part's model, by its surface and by its outline.
 
-from dataclasses import dataclass, replace
+Eight unknowns: a turn, a shift, and a stretch along the model's x and y, as billets vary in length.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import turn
-from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
-from forge_perception.forging.reference.impression import Impression
-from forge_perception.forging.state import morph
-from forge_perception.forging.state.morph import (
-    BEND,
-    CORNER,
-    CURL,
-    DOME,
-    FLASH,
-    HALF_LENGTH,
-    HALF_WIDTH,
-    MIRROR,
-    RIM,
-    SLOPE_U,
-    SLOPE_V,
-    STEP,
-    STOCK,
-    YAW,
-    X,
-    Y,
-)
-from forge_perception.forging.state.silhouette import Silhouette
+from forge_perception.cloud.transforms import exp_twist
+from forge_perception.forging.preprocess.depth_image import DepthImage, pixel_of
+from forge_perception.forging.state.surface import OUTLINE_STEP, Lookup, Surface, nearest_point
 
-MM = 1e3
-MAX_FLASH = 30.0
-MAX_STOCK = 0.6  # a workpiece that is more billet than this is fitted as one
-SLUG = 1.28  # a billet whose length is less than this many widths stands on its end
-FLAT_CORNER = 0.35  # of its half width, over which a square or standing billet is rounded off
-OBLONG = 1.5
-GOOD_FIT, NOISY_TOP = 0.28, 0.18  # costs
-MARGIN = 0.5  # of the root of a fit's cost for each point: a rival as near as that could be right
-UNLIKE = 35.0  # mm that a top may be out at its end, for each unit of cost beyond the noise
-VARIANCE = 0.2  # of one point, as a cost; found from the errors on simulated frames
-GLANCE = np.array([3.0, 2.0])
-COARSE = np.array([3.0, 3.0, 3.0, 2.5, 2.0, 2.0, 1.5, 1.2, 1.0, 1.0])
-BILLET = np.array([2.0, 2.0, 2.0, 1.5, 1.0, 1.0, 1.0, 1.0])
-FINE = np.array([1.0] * 7)
-NO_MAPS = np.zeros((1, 1, 6), np.float32)
+EDGE_GAP = 0.35  # pitches by which a surface's outermost point falls short of its edge, on average
+RIGID = 1e-6  # as the sigma of a stretch
+AGREES, HIDDEN, FARTHER, MISSING = range(4)  # what a frame shows where a model's point should be
+
+
+class Scene(NamedTuple):
+    """A depth image for the compiled loops."""
+
+    points: Array
+    pixels: Array  # (H, W) rows of the points that may belong to the part, or -1
+    lens: Array
+    pitch: float  # m between points at the part
+
+    @classmethod
+    def of(cls, image: DepthImage, depth: float, pixels: Array | None = None) -> "Scene":
+        own = image.index if pixels is None else pixels
+        return cls(image.points, own, image.lens, image.pitch_at(depth))
 
 
 @dataclass(frozen=True)
 class Fit:
-    shape: Array  # see morph.py
-    cost: float
-    curvature: Array  # of the cost, by each pair of parameters
-    symmetry: int
-    misfit: float = 0.0  # points that contradict its outline, as a share of the workpiece's
-    spread: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its centre in m, its yaw and its tilt
-    rivalled: bool = False  # it fits almost as well turned another way
+    pose: Array  # (4, 4) of the model in the camera's frame
+    stretch: Array = field(default_factory=lambda: np.ones(2))
+    covariance: Array = field(default_factory=lambda: np.zeros((8, 8)))  # in the model's frame
 
     @property
-    def centre(self) -> Array:
-        return np.asarray(self.shape[:2] / MM)
+    def to_camera(self) -> Array:
+        return np.asarray(self.pose * [*self.stretch, 1, 1])
 
     @property
-    def yaw(self) -> float:
-        return float(self.shape[YAW])
-
-    @property
-    def slope(self) -> Array:
-        """(2,) of its parting plane, along x and y."""
-        return np.asarray(turn(z=self.yaw)[:2, :2] @ self.shape[[SLOPE_U, SLOPE_V]])
-
-    @property
-    def tilt(self) -> float:
-        return float(np.arctan(np.hypot(*self.slope)))
+    def to_model(self) -> Array:
+        return np.linalg.inv(self.to_camera)
 
 
-def belief_of(given: dict[int, tuple[float, float, float, float]]) -> Array:
-    """From each parameter's likeliest value, its spread, and its bounds. The rest are free."""
-    belief = np.repeat([[0], [np.inf], [-np.inf], [np.inf]], morph.SIZE, 1)
-    common = {SLOPE_U: (0, 0.3, -2, 2), SLOPE_V: (0, 0.3, -2, 2), BEND: (0, 1e-4, -1e-2, 1e-2)}
-    for index, column in (common | {CORNER: fixed(1)} | given).items():
-        belief[:, index] = column
-    belief[1] = 0.002 / belief[1] ** 2
-    return belief
+@njit(cache=True, nogil=True)
+def add_row(
+    system: Array,
+    point: tuple[float, float, float],
+    normal: tuple[float, float, float],
+    miss: float,
+    weight: float,
+) -> None:
+    """One distance to a plane, into the lower half of the normal equations (9, 9)."""
+    (x, y, z), (a, b, c) = point, normal
+    row = (y * c - z * b, z * a - x * c, x * b - y * a, a, b, c, -a * x, -b * y, miss)
+    for j in range(9):
+        for k in range(j + 1):
+            system[j, k] += weight * row[j] * row[k]
 
 
-def fixed(value: float) -> tuple[float, float, float, float]:
-    return value, np.inf, value, value
+@njit(cache=True, nogil=True)
+def robust(miss: float, scale: float) -> float:
+    """Geman and McClure's weight."""
+    return 1 / (1 + (miss / scale) ** 2) ** 2
 
 
-def fit_billet(seen: Silhouette) -> Fit:
-    """Round or square, lying or standing."""
-    centre, yaw, size = seen.box
-    length, width = np.maximum(size / 2 + seen.pitch * 0.3, 2.0)
-    slug = bool(length < SLUG * width)
-    given = dict.fromkeys((FLASH, MIRROR, RIM, CURL), fixed(0)) | {
-        STOCK: fixed(1),
-        HALF_LENGTH: (length, length, 2, np.inf),
-        HALF_WIDTH: (width, width, 2, np.inf),
-        STEP: (0, width, 0, 2 * width),
-    }
-    # A roll leaves a round bar as it was, so only a flat top can show one.
-    flat = {CORNER: fixed(FLAT_CORNER), DOME: (0.15 * width, 0.15 * width, 0, 0.5 * width)}
-    sections = [
-        flat | {SLOPE_V: (0, 0.05, -2, 2)},
-        {DOME: (width, 0.1 * width, 0, np.inf), SLOPE_V: fixed(0)},
-    ]
-    fits = []
-    for section in [flat | {YAW: fixed(yaw)}] if slug else sections:
-        belief = belief_of(given | section)
-        shape = np.concatenate([centre, [yaw], belief[0, FLASH:]])
-        found = morph.settle(shape, belief, seen.points, seen.own, NO_MAPS, slug, BILLET)
-        fits.append(Fit(shape, *found, ROUND if slug else 2))
-    return appraised(min(fits, key=lambda fit: fit.cost), seen, NO_MAPS, slug)
-
-
-def appraised(fit: Fit, seen: Silhouette, maps: Array, slug: bool) -> Fit:
-    real = seen.points[: seen.real]
-    outline, top, _ = morph.measure(fit.shape, real, seen.own, maps, slug, 1.0)
-    variances = np.diag(np.linalg.inv(fit.curvature)) * VARIANCE / seen.own
-    # Misses beyond the noise mean a top of another shape, and those do not average out.
-    unlike = UNLIKE * max(top - NOISY_TOP, 0) / fit.shape[HALF_LENGTH]
-    place, lean = variances[[X, Y]].sum() / MM**2, variances[[SLOPE_U, SLOPE_V]].mean() + unlike**2
-    spread = np.sqrt([place, variances[YAW], lean])
-    return replace(fit, misfit=outline / 3, spread=tuple(spread.tolist()))
-
-
-def fit_forging(seen: Silhouette, impression: Impression) -> Fit:
-    seat_centre, seat_yaw, size = impression.box
-    length, width = size * MM / 2
-    slug = bool(length < SLUG * width)
-    volume = 2 * impression.volume * MM**3
-    radius = 0.65 * width if slug else np.sqrt(volume / (1.7 * np.pi * length))
-    spare = (seen.area - impression.area * MM**2) / (6 * (length + width))
-    belief = belief_of(
-        {
-            FLASH: (0, 20, -6, MAX_FLASH),
-            STOCK: (0, 0.2, 0, MAX_STOCK),
-            HALF_LENGTH: (0.85 * length, 0.1 * length, 0.5 * length, 1.1 * length),
-            HALF_WIDTH: (radius, 0.25 * radius, 0.4 * radius, 2 * radius + 8),
-            MIRROR: (0.8, 1, 0, 5),
-            STEP: (radius / 2, radius, 0, 3 * radius),
-            DOME: (radius / 2, radius, 0, 3 * radius),
-            RIM: (0, 5, -1, 50),
-            CURL: (0, 0.1, -0.3, 0.3),
-        }
-        | ({YAW: fixed(seat_yaw)} if impression.symmetry == ROUND else {})
+@njit(cache=True, nogil=True)
+def moved(pose: Array, x: float, y: float, z: float, w: float = 1.0) -> tuple[float, float, float]:
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3] * w,
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3] * w,
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3] * w,
     )
-    few = seen.thinned(160)
 
-    def tried(shape: Array, silhouette: Silhouette, blurs: Array) -> Fit:
-        shape, data = shape.copy(), (silhouette.points, silhouette.own, impression.maps, slug)
-        return Fit(shape, *morph.settle(shape, belief, *data, blurs), impression.symmetry)
 
-    def start(centre: Array, yaw: float, stock: float) -> Array:
-        return np.concatenate([centre, [yaw, np.clip(spare, 0, 20), stock], belief[0, STOCK + 1 :]])
+@njit(cache=True, nogil=True)
+def surface_equations(
+    lookup: Lookup,
+    normals: Array,
+    weights: Array,
+    core: Array,
+    pitch: float,
+    points: Array,
+    to_model: Array,
+    scale: float,
+) -> Array:
+    system = np.zeros((9, 9))
+    for i in range(len(points)):
+        x, y, z = moved(to_model, points[i, 0], points[i, 1], points[i, 2])
+        j = nearest_point(lookup, x, y, z)
+        a, b, c = normals[j, 0], normals[j, 1], normals[j, 2]
+        facing = a * (to_model[0, 3] - x) + b * (to_model[1, 3] - y) + c * (to_model[2, 3] - z)
+        if not weights[j] or facing < 0:
+            continue
+        dx, dy, dz = x - lookup.points[j, 0], y - lookup.points[j, 1], z - lookup.points[j, 2]
+        miss = a * dx + b * dy + c * dz
+        dx, dy, dz = dx - miss * a, dy - miss * b, dz - miss * c
+        aside = np.sqrt(dx**2 + dy**2 + dz**2)
+        beyond = max(aside - pitch, 0.0)
+        weight = robust(np.sqrt(miss**2 + beyond**2), scale)
+        add_row(system, (x, y, z), (a, b, c), miss, weight * weights[j])
+        if (
+            beyond and scale > pitch and core[j]
+        ):  # while far off, this draws a flat part over its points
+            add_row(system, (x, y, z), (dx / aside, dy / aside, dz / aside), beyond, weight)
+    return system
 
-    def apart(one: Fit, other: Fit) -> bool:
-        return abs(wrap(one.yaw - other.yaw, impression.symmetry)) > 0.25
 
-    def turned(angle: float) -> Array:
-        """About the centroid, which is the one point that the workpiece's own points give."""
-        arm = complex(*seat_centre - impression.centroid) * MM * np.exp(1j * angle)
-        return start(seen.centroid + np.array([arm.real, arm.imag]), seat_yaw + angle, 0.1)
+@njit(cache=True, nogil=True)
+def edge_offsets(
+    outline: Array,
+    outward: Array,
+    sides: Array,
+    pitch: float,
+    scene: Scene,
+    pose: Array,
+    reach: float,
+) -> Array:
+    """How far the frame's surface ends beyond each point of the outline.
 
-    def ranked(shapes: list[Array]) -> list[Fit]:
-        return sorted((tried(shape, few, COARSE) for shape in shapes), key=lambda fit: fit.cost)
+    NaN where nothing is in sight or its side has turned away, and inf where it goes on for `reach`.
+    """
+    offsets = np.full(len(outline), np.nan)
+    width = OUTLINE_STEP * max(pitch, scene.pitch) / 2
+    radius = reach + width
+    for j in range(len(outline)):
+        x, y, z = moved(pose, outline[j, 0], outline[j, 1], outline[j, 2])
+        a, b, c = moved(pose, outward[j, 0], outward[j, 1], outward[j, 2], 0.0)
+        na, nb, nc = moved(pose, sides[j, 0], sides[j, 1], sides[j, 2], 0.0)
+        if z <= radius or na * x + nb * y + nc * z > 0.2 * np.sqrt(x**2 + y**2 + z**2):
+            continue
+        ta, tb, tc = b * z - c * y, c * x - a * z, a * y - b * x
+        length = np.sqrt(ta**2 + tb**2 + tc**2) + 1e-12
+        v, u = pixel_of(x, y, z, scene.lens)
+        cells, farthest = int(radius * scene.lens[2] / z) + 1, -np.inf
+        for row in range(max(int(v) - cells, 0), min(int(v) + cells + 1, scene.pixels.shape[0])):
+            for k in range(max(int(u) - cells, 0), min(int(u) + cells + 1, scene.pixels.shape[1])):
+                i = scene.pixels[row, k]
+                if i < 0:
+                    continue
+                dx, dy, dz = scene.points[i, 0] - x, scene.points[i, 1] - y, scene.points[i, 2] - z
+                near = dx**2 + dy**2 + dz**2 < 2 * radius**2
+                if near and abs(dx * ta + dy * tb + dz * tc) < width * length:
+                    farthest = max(farthest, dx * a + dy * b + dz * c)
+        if farthest > -np.inf:
+            offset = farthest + EDGE_GAP * (scene.pitch - pitch)
+            offsets[j] = offset if offset < reach else np.inf
+    return offsets
 
-    # A long workpiece shows its axis. Any other, or one that then fits badly, is tried all round.
-    _, axis, (long, wide) = seen.box
-    ends = (0, np.pi) if impression.symmetry % 2 else (0,)
-    rough = ranked(
-        [start(seat_centre * MM, seat_yaw, 0.15)] + [turned(axis - seat_yaw + end) for end in ends]
+
+@njit(cache=True, nogil=True)
+def outline_equations(outline: Array, outward: Array, offsets: Array, scale: float) -> Array:
+    system = np.zeros((9, 9))
+    for j in np.flatnonzero(np.isfinite(offsets)):
+        point = outline[j, 0], outline[j, 1], outline[j, 2]
+        normal = outward[j, 0], outward[j, 1], outward[j, 2]
+        add_row(system, point, normal, offsets[j], robust(offsets[j], scale))
+    return system
+
+
+@njit(cache=True, nogil=True)
+def ray_test(points: Array, normals: Array, scene: Scene, pose: Array, tolerance: float) -> Array:
+    """What the frame shows on the rays around each of a model's points. HIDDEN if it faces away."""
+    found = np.full(len(points), HIDDEN, np.uint8)
+    for j in range(len(points)):
+        x, y, z = moved(pose, points[j, 0], points[j, 1], points[j, 2])
+        a, b, c = moved(pose, normals[j, 0], normals[j, 1], normals[j, 2], 0.0)
+        if z <= scene.pitch or a * x + b * y + c * z > -0.25 * np.sqrt(x**2 + y**2 + z**2):
+            continue
+        v, u = pixel_of(x, y, z, scene.lens)
+        cells, found[j] = max(round(scene.pitch * scene.lens[2] / z), 1), MISSING
+        for row in range(max(int(v) - cells, 0), min(int(v) + cells + 1, scene.pixels.shape[0])):
+            for k in range(max(int(u) - cells, 0), min(int(u) + cells + 1, scene.pixels.shape[1])):
+                i = scene.pixels[row, k]
+                if i >= 0:
+                    point = scene.points[i]
+                    miss = (point[0] - x) * a + (point[1] - y) * b + (point[2] - z) * c
+                    own = AGREES if abs(miss) < tolerance else HIDDEN if miss > 0 else FARTHER
+                    found[j] = min(found[j], own)
+    return found
+
+
+def outline_offsets(surface: Surface, scene: Scene, fit: Fit, scale: float = 0.0) -> Array:
+    reach = 2 * max(scale, scene.pitch, surface.pitch)
+    return edge_offsets(
+        surface.outline, surface.outward, surface.sides, surface.pitch, scene, fit.to_camera, reach
     )
-    oblong = long > OBLONG * wide and length > OBLONG * width
-    if impression.symmetry != ROUND and not (oblong and rough[0].cost < GOOD_FIT):
-        angles = np.arange(0, 2 * np.pi / impression.symmetry, np.radians(15))
-        glances = [tried(turned(angle), few, GLANCE) for angle in angles]
-        costs = np.array([fit.cost for fit in glances])
-        dips = np.flatnonzero((costs <= np.roll(costs, 1)) & (costs <= np.roll(costs, -1)))
-        starts = [glances[k].shape for k in dips[np.argsort(costs[dips])][:3]]
-        starts += [start(seat_centre * MM, seat_yaw, stock) for stock in (0.0, 0.35)]
-        rough = sorted(rough + ranked(starts), key=lambda fit: fit.cost)
-    rivals = [fit for fit in rough if apart(fit, rough[0])][:1]
-    close = [fit for fit in rivals if fit.cost < rough[0].cost + 0.15]
-    fits = sorted(
-        (tried(fit.shape, seen, FINE) for fit in rough[:1] + close), key=lambda fit: fit.cost
-    )
-    margin = MARGIN * np.sqrt(fits[0].cost / seen.own)
-    rivalled = bool(close and apart(*fits) and fits[1].cost < fits[0].cost + margin)
-    if rivalled:  # so that it is not called reversed on the toss of a coin
-        fits.sort(key=lambda fit: abs(wrap(fit.yaw - seat_yaw, impression.symmetry)))
-    return replace(appraised(fits[0], seen, impression.maps, slug), rivalled=rivalled)
+
+
+def register(
+    surface: Surface,
+    points: Array,
+    start: Fit,
+    scales: Array,
+    scene: Scene | None = None,
+    stretch_sigma: Array | float = RIGID,
+    fixed: Array | None = None,
+) -> Fit:
+    """One Gauss-Newton step for each scale of the robust kernel; the last is about 3 sigmas.
+
+    The outline counts if there is a `scene`. `fixed` is a twist (6,) that the part's symmetry
+    leaves open, along which the pose stays as it starts.
+    """
+    sigma, fit = scales[-1] / 3, start
+    stiffness = np.zeros(8)
+    stiffness[6:] = (sigma / stretch_sigma) ** 2
+    # A step as large as the part is unlikely, which keeps a direction without data still.
+    prior = np.diag(stiffness + np.repeat([sigma**2, (sigma / surface.radius) ** 2, 0], [3, 3, 2]))
+    if fixed is not None:
+        prior[:3, :3] += 1e3 * np.outer(fixed[:3], fixed[:3])
+    model = surface.lookup, surface.normals, surface.weights, surface.core, surface.pitch
+    for scale in scales:
+        system = surface_equations(*model, points, fit.to_model, scale)
+        if scene is not None:
+            edge_scale = max(scale, scene.pitch, surface.pitch)
+            offsets = outline_offsets(surface, scene, fit, scale)
+            trust = min(scales[-1] / max(scene.pitch, surface.pitch), 1) ** 2
+            system += trust * outline_equations(
+                surface.outline, surface.outward, offsets, edge_scale
+            )
+        information = system[:8, :8] + np.tril(system[:8, :8], -1).T + prior
+        gradient = system[8, :8].copy()
+        gradient[6:] += stiffness[6:] * (fit.stretch - 1)
+        step = np.linalg.solve(information, gradient)
+        fit = Fit(fit.pose @ exp_twist(step[:6]), np.clip(fit.stretch - step[6:], 0.5, 2))
+    return replace(fit, covariance=sigma**2 * np.linalg.inv(information))
+
+
+def pose_difference(surface: Surface, pose: Array, others: list[Array]) -> float:
+    """How far the model's points move, at most, from that pose to the nearest of the others."""
+    some = surface.points[:: len(surface.points) // 30 + 1]
+    changes = (np.array(others) - pose)[:, :3]
+    moves = changes[..., :3] @ some.T + changes[..., 3:]
+    return float(np.sqrt(np.square(moves).sum(1).max(1).min()))

@@ -1,0 +1,285 @@
+"""A taught stage registered to a frame, and the evidence for and against it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import apply, rigid, turn_about
+from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
+from forge_perception.forging.preprocess.voxels import in_large_clusters
+from forge_perception.forging.reference.stage import Stage
+from forge_perception.forging.result import Seat
+from forge_perception.forging.state.registration import (
+    FARTHER,
+    RIGID,
+    Fit,
+    pose_difference,
+    ray_test,
+    register,
+)
+from forge_perception.forging.state.residual import MIN_POINTS, SIGMAS, Residual, count_share
+from forge_perception.forging.state.surface import Surface
+
+COARSE_POINTS, FINE_POINTS, RAY_POINTS = 500, 5000, 4000
+RIVALS = 3  # rough poses that are refined in full
+
+
+def some(rows: Array, count: int) -> Array:
+    """About that many, on no lattice: every n-th point of an image could be one of its columns."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort((np.arange(count) * 0.6180339887 % 1 * len(rows)).astype(int))]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    stage: Stage
+    surface: Surface  # the stage's, or its whole one
+    fit: Fit
+    residual: Residual
+    rows: Array  # the frame's nearer points around it
+
+    @cached_property
+    def points(self) -> Array:
+        """Those, in the model's frame."""
+        return apply(self.fit.to_model, self.residual.image.points[self.rows])
+
+    @cached_property
+    def offsets(self) -> tuple[Array, Array, Array]:
+        return self.surface.offsets(self.points)
+
+    @cached_property
+    def tolerance(self) -> float:
+        return max(self.residual.settings.shape_tolerance, SIGMAS * self.residual.empty.noise)
+
+    def tolerances(self, nearest: Array) -> Array:
+        """At those of the model's points: between them, a curved one is only roughly known."""
+        return np.asarray(np.hypot(self.tolerance, SIGMAS * self.surface.errors[nearest]))
+
+    @cached_property
+    def misses(self) -> Array:
+        """Each point's distance from the surface, in tolerances."""
+        return np.asarray(abs(self.offsets[1]) / self.tolerances(self.offsets[0]))
+
+    @property
+    def depth_tolerance(self) -> float:
+        return max(self.residual.tolerance, self.tolerance)
+
+    @property
+    def stretch_sigma(self) -> Array:
+        """An edge along a row of pixels is off by the same amount all the way."""
+        lattice = self.residual.pitch / 2 / self.stage.extent[:2]
+        return np.asarray(np.sqrt(np.diag(self.fit.covariance)[6:] + lattice**2))
+
+    @cached_property
+    def over_core(self) -> Array:
+        nearest, _, across = self.offsets
+        return np.asarray(self.surface.core[nearest] & (across < 1.5 * self.surface.pitch))
+
+    @cached_property
+    def inliers(self) -> Array:
+        return np.asarray(self.over_core & (self.misses < 1))
+
+    @cached_property
+    def area(self) -> float:
+        return self.residual.image.area_of(self.rows[self.inliers])
+
+    @cached_property
+    def seen(self) -> float:
+        count = int(self.inliers.sum())
+        return count_share(self.inliers, count * self.stage.area / self.area) if count else 0.0
+
+    @cached_property
+    def misfit(self) -> float:
+        """The share of its surface that is in sight, but a little off. More off is another body."""
+        close = self.inliers | self.over_core & (abs(self.offsets[1]) < 3 * self.depth_tolerance)
+        return float(1 - self.inliers[close].mean()) if close.any() else 1.0
+
+    @cached_property
+    def seen_past(self) -> tuple[Array, Array]:
+        """Some of the model's rows, and at which of them the camera sees past its surface."""
+        surface, scene = self.surface, self.residual.scene
+        rows = some(np.flatnonzero(surface.core), RAY_POINTS)
+        own = surface.points[rows], surface.normals[rows]
+        return rows, ray_test(*own, scene, self.fit.to_camera, self.depth_tolerance) == FARTHER
+
+    @cached_property
+    def gap(self) -> Array:
+        """The model's points in a patch that this part lacks, and no good one does; or none."""
+        surface, (rows, past), residual = self.surface, self.seen_past, self.residual
+        each = self.stage.area / len(rows) * surface.core.sum() / self.stage.surface.core.sum()
+        lacking = surface.points[rows[past & ~surface.optional[rows]]]
+        least = max(residual.body_points * residual.pitch**2 / each, MIN_POINTS)
+        return lacking[in_large_clusters(lacking, 1.5 * max(surface.pitch, np.sqrt(each)), least)]
+
+    @cached_property
+    def seat(self) -> Seat:
+        motion = np.linalg.inv(self.stage.seat) @ self.residual.drift @ self.fit.pose
+        yaw = np.arctan2(motion[1, 0] - motion[0, 1], motion[0, 0] + motion[1, 1])
+        variances = np.diag(self.fit.covariance)
+        spread = np.sqrt([variances[3:5].max(), variances[5], variances[2], variances[:2].max()])
+        return Seat(
+            float(np.hypot(*motion[:2, 3])),
+            float(motion[2, 3]),
+            wrap(float(yaw), self.stage.symmetry),
+            float(np.arccos(np.clip(motion[2, 2], -1, 1))),
+            tuple(spread.tolist()),
+        )
+
+    @cached_property
+    def pose(self) -> Array:
+        """The fit's. A standing billet that is longer seems lifted, but its middle only half so."""
+        stage, settings, seat = self.stage, self.residual.settings, self.seat
+        stands = stage.symmetry == ROUND and stage.extent[2] > stage.extent[0] / 2
+        in_seat = (
+            seat.offset < settings.seat_offset and np.degrees(seat.tilt) < settings.seat_angle_deg
+        )
+        longer = abs(seat.lift) < min(settings.size_tolerance * stage.extent[2], settings.seat_lift)
+        if stands and in_seat and longer and not len(stage.flash):
+            return np.asarray(self.fit.pose @ rigid(translation=[0, 0, -seat.lift / 2]))
+        return self.fit.pose
+
+    @property
+    def pose_sigma(self) -> float:
+        """m at its rim. Out of its seat, a part's top does not tell how tall it is."""
+        offset, _, yaw, tilt = self.seat.spread
+        return float(
+            np.linalg.norm(
+                [offset, max(yaw, tilt) * self.surface.radius, self.stage.height_sigma / 3]
+            )
+        )
+
+    @cached_property
+    def has_taught_size(self) -> bool:
+        settings, stage = self.residual.settings, self.stage
+        limit = np.maximum(settings.size_tolerance, 2.5 * stage.stretch_sigma)
+        # A part that seems to have sunk into its seat is not as tall as the taught one.
+        sunk = -self.seat.lift * (self.seat.offset < settings.seat_offset)
+        tall = sunk < max(settings.size_tolerance * stage.extent[2], self.depth_tolerance)
+        return bool(tall and (abs(self.fit.stretch - 1) < limit + self.stretch_sigma).all())
+
+    @cached_property
+    def is_part(self) -> bool:
+        """Whether this is the taught part, in this pose."""
+        settings = self.residual.settings
+        return (
+            self.seen > settings.min_seen / 2
+            and self.misfit < settings.max_misfit + self.stage.misfit
+            and self.has_taught_size
+            and self.seen_past[1].mean() < settings.max_misfit
+            and not len(self.gap)
+        )
+
+    @cached_property
+    def explained(self) -> Array:
+        """Which of its rows are the part: no nearer than the taught frames allow, or flash."""
+        stage, tolerance = self.stage, self.residual.tolerance
+        own = stage.hull.compare(self.points, stage.seat)[0] <= tolerance
+        own |= self.over_core & (abs(self.offsets[1]) < tolerance)
+        if len(stage.flash) and len(rest := np.flatnonzero(~own)):
+            points, width = self.points[rest], self.residual.settings.flash_width
+            beyond, nearest = stage.flash_tree.query(points[:, :2])
+            level = stage.flash[nearest, 2] + tolerance * np.minimum(
+                2 * beyond / width, 1
+            )  # it curls
+            beside = stage.plan_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
+            own[rest] = beside & (points[:, 2] < level + 1.5 * tolerance)
+        return np.asarray(own)
+
+    @cached_property
+    def score(self) -> float:
+        """m2 that agree, flash too, by how closely they do; less those nearer than it allows."""
+        nearest, along, across = self.offsets
+        width = np.hypot(self.tolerance / 2, SIGMAS * self.surface.errors[nearest])
+        close = np.maximum(1 - np.square(along / width), 0) * (across < 1.5 * self.surface.pitch)
+        return float((close.sum() - np.count_nonzero(~self.explained)) * self.residual.pitch**2)
+
+
+def rows_around(stage: Stage, pose: Array, residual: Residual, rows: Array) -> Array:
+    reach = stage.extent / 2 + residual.settings.flash_width
+    reach[2] += stage.extent[2]  # a raised part shows what was in the impression
+    points = apply(np.linalg.inv(pose), residual.image.points[rows])
+    return rows[(abs(points) < reach).all(1)]
+
+
+def match_stage(
+    stage: Stage, surface: Surface, start: Array, reach: float, residual: Residual, rows: Array
+) -> Match | None:
+    """Registers it to those rows, from a pose that is within about `reach` of the right one."""
+    near = rows_around(stage, start, residual, rows)
+    if residual.image.area_of(near) < stage.area * residual.settings.min_seen / 2:
+        return None
+    scene, free = residual.scene_of(near), residual.settings.size_tolerance
+    fine = float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
+
+    # With thin flash too, of which `nearer` would hold only what the noise has raised.
+    thin = residual.raised[residual.excess[residual.raised] <= residual.tolerance]
+    fitted = (
+        np.append(near, rows_around(stage, start, residual, thin)) if len(stage.flash) else near
+    )
+
+    def run(fit: Fit, count: int, scales: Array, stretch_sigma: Array | float) -> Fit:
+        points = residual.image.points[some(fitted, count)]
+        return register(surface, points, fit, scales, scene, stretch_sigma, stage.axis)
+
+    scales = np.geomspace(max(reach, 2 * fine), 2 * fine, 6)
+    # Rigid at first, or a part that is far off would stretch to its points and not move to them.
+    fit = run(Fit(start), COARSE_POINTS, scales, RIGID)
+    fit = run(fit, COARSE_POINTS, scales[1:], free)
+    fit = run(fit, FINE_POINTS, np.full(4, fine), free)
+    # A stretch that the data do not call for would only loosen the pose.
+    error = Match(stage, surface, fit, residual, near).stretch_sigma
+    called_for = abs(fit.stretch - 1) > np.minimum(SIGMAS * error, free + error)
+    called_for[0] |= stage.is_bar  # which is sawn to length
+    sigma = np.where(called_for, free, np.maximum(2 * stage.stretch_sigma, free / 50))
+    fit = run(fit, FINE_POINTS, np.full(3, fine), sigma)
+    return Match(stage, surface, fit, residual, rows_around(stage, fit.pose, residual, rows))
+
+
+def match_seat(stage: Stage, residual: Residual, rows: Array) -> Match | None:
+    start = np.linalg.inv(residual.drift) @ stage.seat
+    limit = residual.settings.seat_offset
+    near = match_stage(stage, stage.surface, start, limit / 2, residual, rows)
+    if near is None or (near.is_part and near.seat.offset < limit / 2):
+        return near
+    # A wide kernel reaches a part that is farther off, but can be drawn away from a small one.
+    far = match_stage(stage, stage.surface, start, 2 * limit, residual, rows)
+    return max(near, far or near, key=lambda match: (match.is_part, match.score))
+
+
+def least_turned(stage: Stage, pose: Array, seat: Array) -> Array:
+    """Of the poses of a body of revolution that look alike, the one most like its seat."""
+    if stage.axis is None:
+        return pose
+    turned = Rotation.from_matrix(seat[:3, :3].T @ pose[:3, :3]).as_quat()
+    angle = 2 * np.arctan2(turned[:3] @ stage.axis[:3], turned[3])
+    return np.asarray(pose @ turn_about(stage.axis, -angle))
+
+
+def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -> list[Match]:
+    """The best few poses of it on that body, among those rows."""
+    search, seat = stage.search, np.linalg.inv(residual.drift) @ stage.seat
+    if residual.image.area_of(body) < stage.area * residual.settings.min_seen / 2:
+        return []
+    rough = search.candidates(residual.image.points[body], residual.scene)
+    poses = [replace(fit, pose=least_turned(stage, fit.pose, seat)) for fit in rough]
+    found = [
+        match_stage(stage, search.surface, fit.pose, search.table.step, residual, rows)
+        for fit in search.distinct(poses, search.table.step, RIVALS)
+    ]
+    return [match for match in found if match]
+
+
+def is_doubtful(best: Match, others: list[Match]) -> bool:
+    """Whether another pose fits about as well, and no symmetry of the part makes the two one."""
+    if best.stage.symmetry != 1 or best.stage.axis is not None:
+        return False
+    margin = best.residual.settings.min_area
+    rivals = [m for m in others if m.stage is best.stage and m.score > best.score - margin]
+    distance = best.residual.settings.seat_offset
+    return any(
+        pose_difference(best.surface, best.fit.pose, [m.fit.pose]) > distance for m in rivals
+    )

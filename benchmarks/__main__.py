@@ -12,6 +12,8 @@ if os.environ.get("ROS_DISTRO") == "humble":
 
 SECTIONS = {
     "forging": "library.forging",
+    "states": "states.states",
+    "locate": "states.locate",
     "holes": "library.holes",
     "cuda": "cuda.cuda",
     "files": "library.files",

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,34 @@ def open3d_holes(points: Array, pitch: float = 0.00025) -> list[Circle]:
         if 0.0019 < circle.radius < 0.062 and circle.cylindrical(rim)[0].std() < 0.5 * pitch:
             circles.append(circle)
     return circles
+
+
+def open3d_locator(model: Array, voxel: float) -> Callable[[Array], Array]:
+    """FPFH, RANSAC and point-to-plane ICP, which give one motion of the model for a scene."""
+    import open3d
+
+    methods, within = open3d.pipelines.registration, open3d.geometry.KDTreeSearchParamHybrid
+
+    def described(points: Array) -> tuple[Any, Any, Any]:
+        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points.astype(float)))
+        coarse = cloud.voxel_down_sample(voxel)
+        for each in (cloud, coarse):
+            each.estimate_normals(within(2 * voxel, 30))
+            each.orient_normals_towards_camera_location()
+        return cloud, coarse, methods.compute_fpfh_feature(coarse, within(5 * voxel, 100))
+
+    own = described(model)
+
+    def locate(points: Array) -> Array:
+        scene = described(points)
+        checks = [methods.CorrespondenceCheckerBasedOnEdgeLength(0.9)]
+        rough = methods.registration_ransac_based_on_feature_matching(
+            own[1], scene[1], own[2], scene[2], True, 1.5 * voxel, checkers=checks
+        ).transformation
+        planes = methods.TransformationEstimationPointToPlane()
+        return methods.registration_icp(own[0], scene[0], voxel, rough, planes).transformation
+
+    return locate
 
 
 def republish() -> None:

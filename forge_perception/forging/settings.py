@@ -30,6 +30,15 @@ class SegmenterSettings(PipelineSettings):
     seat_angle_deg: float = setting(
         3.0, "yaw or tilt that a seated workpiece may have", limits=(0.2, 45), live=True
     )
+    guard_sigmas: float = setting(
+        1.5, "by which a measure must clear a seat's limit, either way", limits=(0, 6), live=True
+    )
+    max_pose_sigma: float = setting(
+        0.001,
+        "m of uncertainty past which a misplaced part has no pose",
+        limits=(1e-5, 0.1),
+        live=True,
+    )
     size_tolerance: float = setting(
         0.05,
         "share by which a part's length or width may differ from the taught one's",

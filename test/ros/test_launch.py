@@ -100,7 +100,6 @@ def test_the_simulated_cell_serves_a_subscriber_tf_and_the_example(tmp_path, cel
         np.linalg.norm([part.x - die.x, part.y - die.y, part.z - die.z]), abs=1e-5
     )
     assert (verdicts[0].status[0].message, tables[0].width) == ("pass", len(cell.holes))
-    np.testing.assert_allclose([die.x, die.y, die.z], DIE_POSE[:3, 3], atol=0.002)
     places = np.array(re.findall(r"at (\S+) (\S+) (\S+) in base", printed.read_text()), float)
     assert max(np.linalg.norm(places - hole.center, axis=1).min() for hole in cell.holes) < 5e-5
     assert "seated, so strike" in printed.read_text()

@@ -11,6 +11,7 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply
 from forge_perception.errors import CloudError, FrameError
 from forge_perception.forging.preprocess.depth_image import DepthImage, ray_grid
+from forge_perception.forging.reference.blind_spots import with_blind_spots_filled
 from forge_perception.forging.reference.die import Die, inside
 from forge_perception.forging.reference.empty_die import EmptyDie, local_planes
 from forge_perception.forging.reference.frames import place_of, valid_points
@@ -111,12 +112,13 @@ def calibrate_die(frames: Sequence[ArrayLike], **settings: Any) -> Die:
     if len(images) > 1:
         noise = max(noise, float(np.median([scatter(each) for each in residuals])))
         die = Die(*surveyed(merged(aligned, noise), noise, no_parts), die.walls)
-    problems = {
-        number: problem
-        for number, image in enumerate(images)
-        if (problem := disagreement(die, Residual.of(die.empty, image.points, limits)))
-    }
-    if problems:
+    residuals = [Residual.of(die.empty, image.points, limits) for image in images]
+    if problems := {
+        k: text for k, each in enumerate(residuals) if (text := disagreement(die, each))
+    }:
         raise FrameError(problems)
+    if len(images) > 1:
+        filled = with_blind_spots_filled(die, [(each, np.empty((0, 3))) for each in residuals])
+        die = replace(die, empty=replace(die.empty, image=filled))
     walls = [wall_points(image.points, die.sensor_pose) for image in aligned]
     return without_doubtful_impressions(replace(die, walls=np.concatenate(walls)), limits)

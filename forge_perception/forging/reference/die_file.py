@@ -35,7 +35,7 @@ RECORDS = {
     "Stage": (
         Stage,
         "name surface hull seat taught_pose extent area flash grasp symmetry axis stretch_sigma "
-        "height_sigma misfit whole",
+        "height_sigma thickness misfit whole",
     ),
     "Station": (Station, "name stages limits"),
 }

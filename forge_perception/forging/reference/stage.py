@@ -29,6 +29,7 @@ class Stage:
     axis: Array | None = None  # (6,) the twist of a body of revolution
     stretch_sigma: Array = field(default_factory=lambda: np.zeros(2))  # among the taught parts
     height_sigma: float = 0.0  # m, likewise
+    thickness: float = 0.0  # m by which a second part would lie higher on the first
     misfit: float = 0.0  # the most that a taught part had
     whole: Surface | None = None  # with the sides that only its mesh shows
 

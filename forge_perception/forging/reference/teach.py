@@ -13,8 +13,8 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.meshes import Mesh
 from forge_perception.cloud.transforms import apply, mean_pose
 from forge_perception.errors import CloudError, FrameError, SettingsError
-from forge_perception.forging.preprocess.depth_image import DepthImage
 from forge_perception.forging.preprocess.voxels import in_large_clusters, voxel_sample
+from forge_perception.forging.reference.blind_spots import with_blind_spots_filled
 from forge_perception.forging.reference.cad import with_mesh
 from forge_perception.forging.reference.calibrate import surveyed
 from forge_perception.forging.reference.die import Die, inside
@@ -106,6 +106,7 @@ def merged_stage(
         stage,
         taught_pose=mean_pose([match.fit.pose for match in matches]),
         area=float(np.mean([match.area for match in matches])),
+        thickness=float(np.percentile(matches[0].residual.excess[sightings[0].body], 95)),
         misfit=max(match.misfit for match in matches),
     )
     if not stage.area > sightings[0].residual.settings.min_area:
@@ -192,18 +193,6 @@ def with_variation(stage: Stage, matches: list[Match]) -> Stage:
     return replace(stage, surface=surface, stretch_sigma=spread[:2], height_sigma=float(spread[2]))
 
 
-def with_blanks_filled(die: Die, sightings: list[Sighting]) -> DepthImage:
-    """The empty die's image, with what glare or the ram hid of it and these frames show."""
-    empty, found = die.empty, [die.empty.image.points]
-    for each in sightings:
-        residual, points = each.residual, each.residual.image.points
-        new = ~empty.fill[1].ravel()[residual.cells] & ~np.isnan(residual.excess)
-        rows = np.flatnonzero(new & (residual.excess < residual.settings.min_object))
-        away = cKDTree(points[each.rows]).query(points[rows])[0] > residual.settings.flash_width
-        found.append(apply(residual.drift, points[rows[away]]))
-    return DepthImage.of(np.concatenate(found), empty.image.grid)
-
-
 def check_names(*names: str) -> None:
     for name in names:
         if not (isinstance(name, str) and NAME.fullmatch(name)):
@@ -251,7 +240,8 @@ def teach_stage(
     die = replace(die, walls=np.concatenate(walls), stations=tuple(stations.values()))
     if die.empty.blur:  # its work frame and impressions are as good as its image could make them
         return replace(die, has_camera=True)
+    shown = [(each.residual, each.residual.in_work_frame(each.rows)) for each in sightings]
     centre = np.mean([s.seat[:3, 3] for each in die.stations for s in each.stages], 0)
     parts = np.any([seat.cells for seat in die.seats], 0)
-    empty, top_view = surveyed(with_blanks_filled(die, sightings), die.empty.noise, parts, centre)
+    empty, top_view = surveyed(with_blind_spots_filled(die, shown), die.empty.noise, parts, centre)
     return replace(die, empty=empty, top_view=top_view)

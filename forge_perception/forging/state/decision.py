@@ -20,8 +20,6 @@ from forge_perception.forging.result import (
 from forge_perception.forging.settings import SEAT_LIMITS, SegmenterSettings
 from forge_perception.forging.state.evidence import Evidence, Intruder, StationEvidence
 
-POSE_SHARE = 1 / 6  # of `seat_offset`: a pose with a larger sigma is doubtful
-GUARD = 1.5  # sigmas by which a measure must clear its limit, either way
 Limits = dict[str, float]
 INTRUDERS = {
     Reason.UNMATCHED_WORKPIECE: "a workpiece that is not as taught",
@@ -30,27 +28,37 @@ INTRUDERS = {
 }
 
 
-def decide(own: StationEvidence, limits: Limits, min_seen: float) -> tuple[State, Reason, str]:
+def decide(
+    own: StationEvidence, limits: Limits, settings: SegmenterSettings
+) -> tuple[State, Reason, str]:
     """One station's state. It overlooks a tool, but not what the tool hides."""
-    seat = own.match.seat if own.match else None
-    if seat and (shares(seat, limits, -GUARD) > 1).any():
-        return State.MISPLACED, Reason.OUT_OF_SEAT, f"out of its seat: {figures(seat)}"
-    for intruder in own.intruders:
-        if intruder.kind == Reason.UNMATCHED_WORKPIECE:
-            return State.MISPLACED, intruder.kind, words(intruder)
-    for intruder in own.intruders:
-        if intruder.kind == Reason.FOREIGN_OBJECT:
-            return State.UNKNOWN, intruder.kind, words(intruder)
-    if own.seen < min_seen:
-        hidden = f"only {own.seen:.0%} of the {'part' if seat else 'seat'} is in sight"
+    match, guard = own.match, settings.guard_sigmas
+    if match and (shares(match.seat, limits, -guard) > 1).any():
+        return State.MISPLACED, Reason.OUT_OF_SEAT, f"out of its seat: {figures(match.seat)}"
+    if workpiece := own.first(Reason.UNMATCHED_WORKPIECE):
+        return State.MISPLACED, workpiece.kind, words(workpiece)
+    if foreign := own.first(Reason.FOREIGN_OBJECT):
+        return State.UNKNOWN, foreign.kind, words(foreign)
+    if own.seen < settings.min_seen:
+        hidden = f"only {own.seen:.0%} of the {'part' if match else 'seat'} is in sight"
         return State.UNKNOWN, Reason.HIDDEN, f"{hidden}: glare or a tool hides the rest"
     if own.blank:
         return State.UNKNOWN, Reason.BLANK_PATCH, own.blank
-    if seat is None:
+    if not match:
         return State.EMPTY, Reason.OK, "the seat is in sight, and agrees with the empty die"
-    if own.doubtful or (shares(seat, limits, GUARD) > 1).any():
-        return State.UNKNOWN, Reason.NEAR_LIMIT, f"too near a limit to be sure: {figures(seat)}"
-    return State.SEATED, Reason.OK, figures(seat)
+    if own.doubtful or (shares(match.seat, limits, guard) > 1).any():
+        return (
+            State.UNKNOWN,
+            Reason.NEAR_LIMIT,
+            f"too near a limit to be sure: {figures(match.seat)}",
+        )
+    if match.could_be_stacked:
+        return (
+            State.UNKNOWN,
+            Reason.NEAR_LIMIT,
+            f"high enough to lie on another: {figures(match.seat)}",
+        )
+    return State.SEATED, Reason.OK, figures(match.seat)
 
 
 def shares(seat: Seat, limits: Limits, sigmas: float) -> Array:
@@ -86,12 +94,14 @@ def refusal(die: Die | None, settings: SegmenterSettings, code: Reason, text: st
     return Judgement(State.UNKNOWN, code, text, False, stations)
 
 
-def station_result(own: StationEvidence, limits: Limits, min_seen: float) -> StationResult:
-    result = StationResult(*decide(own, limits, min_seen), limits)
+def station_result(
+    own: StationEvidence, limits: Limits, settings: SegmenterSettings
+) -> StationResult:
+    result = StationResult(*decide(own, limits, settings), limits)
     if not (match := own.match):
         return result
     stage = match.stage
-    loose = match.pose_sigma > POSE_SHARE * limits["seat_offset"]
+    loose = match.pose_sigma > settings.max_pose_sigma
     if own.doubtful or (loose and result.state != State.SEATED):
         return replace(result, stage=stage.name)
     pose, extent = match.pose @ stage.grasp, stage.extent * [*match.fit.stretch, 1]
@@ -108,7 +118,7 @@ def station_result(own: StationEvidence, limits: Limits, min_seen: float) -> Sta
 def judge(die: Die, evidence: Evidence, settings: SegmenterSettings) -> Judgement:
     limits = limits_of(die, settings)
     results = [
-        (each.seat.name, station_result(each, limits.get(each.seat.name, {}), settings.min_seen))
+        (each.seat.name, station_result(each, limits.get(each.seat.name, {}), settings))
         for each in evidence.stations
     ]
     clear = not (evidence.intruders or evidence.blank)

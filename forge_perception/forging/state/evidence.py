@@ -16,10 +16,7 @@ from forge_perception.forging.state.residual import MIN_POINTS, Residual
 
 MAX_SEARCHES = 6  # bodies in a frame on which taught parts are sought; the others stay foreign
 FINGER = 6  # times `min_object` of a finger's length that its gripper may hide
-MIN_AGREEING = 0.25  # share of the die that agrees even under a large part
-MOVED_BODIES = (
-    4  # times the smallest body; reflections at a part's foot read less than that too far
-)
+MOVED_BODIES = 4  # times the smallest body; a reflection at a part's foot is less
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,9 @@ class StationEvidence:
     blank: str = ""  # a patch without points that reaches into it
     intruders: list[Intruder] = field(default_factory=list)
 
+    def first(self, kind: Reason) -> Intruder | None:
+        return next((each for each in self.intruders if each.kind == kind), None)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -56,7 +56,7 @@ def die_moved(die: Die, residual: Residual) -> str:
     drift = float(np.linalg.norm(apply(residual.drift, corners) - corners, axis=1).max())
     watched = die.watched(settings).ravel()[residual.cells]
     agreeing = float(np.count_nonzero(watched & residual.agrees) / (np.count_nonzero(watched) or 1))
-    if agreeing < MIN_AGREEING:
+    if agreeing < 1 - settings.min_seen:  # of the points, those on a large part do not
         return f"only {agreeing:.0%} of the frame agrees with the calibrated die"
     if drift > settings.max_drift:
         return f"the die has moved {drift * 1e3:.0f} mm in the camera's view"

@@ -16,6 +16,7 @@ from forge_perception.forging.state.registration import (
     FARTHER,
     RIGID,
     Fit,
+    outline_offsets,
     pose_difference,
     ray_test,
     register,
@@ -161,6 +162,24 @@ class Match:
         tall = sunk < max(settings.size_tolerance * stage.extent[2], self.depth_tolerance)
         return bool(tall and (abs(self.fit.stretch - 1) < limit + self.stretch_sigma).all())
 
+    @property
+    def could_be_stacked(self) -> bool:
+        """A part that is thinner than `seat_lift` is within that limit on top of another."""
+        return self.seat.lift > max(self.stage.thickness - self.tolerance, self.stage.thickness / 2)
+
+    @property
+    def runs_on(self) -> bool:
+        """Whether it is a stretch of some longer bar, such as a tool's. In its seat, tongs may be
+        what goes on from its end.
+        """
+        if not self.stage.is_bar or self.seat.offset < self.residual.settings.seat_offset:
+            return False
+        offsets = outline_offsets(
+            self.surface, self.residual.scene_of(self.residual.nearer), self.fit
+        )
+        ends = (self.surface.outward[:, 0] * way > 0.9 for way in (1, -1))
+        return any(np.isinf(offsets[end]).sum() > np.isfinite(offsets[end]).sum() for end in ends)
+
     @cached_property
     def is_part(self) -> bool:
         """Whether this is the taught part, in this pose."""
@@ -171,6 +190,7 @@ class Match:
             and self.has_taught_size
             and self.seen_past[1].mean() < settings.max_misfit
             and not len(self.gap)
+            and not self.runs_on
         )
 
     @cached_property
@@ -182,11 +202,10 @@ class Match:
         if len(stage.flash) and len(rest := np.flatnonzero(~own)):
             points, width = self.points[rest], self.residual.settings.flash_width
             beyond, nearest = stage.flash_tree.query(points[:, :2])
-            level = stage.flash[nearest, 2] + tolerance * np.minimum(
-                2 * beyond / width, 1
-            )  # it curls
+            curl = tolerance * np.minimum(2 * beyond / width, 1)
+            rise = points[:, 2] - stage.flash[nearest, 2]
             beside = stage.plan_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
-            own[rest] = beside & (points[:, 2] < level + 1.5 * tolerance)
+            own[rest] = beside & (rise < 1.5 * tolerance + curl) & (rise > -3 * tolerance)
         return np.asarray(own)
 
     @cached_property
@@ -279,7 +298,7 @@ def is_doubtful(best: Match, others: list[Match]) -> bool:
         return False
     margin = best.residual.settings.min_area
     rivals = [m for m in others if m.stage is best.stage and m.score > best.score - margin]
-    distance = best.residual.settings.seat_offset
+    distance = SIGMAS * best.residual.settings.max_pose_sigma
     return any(
         pose_difference(best.surface, best.fit.pose, [m.fit.pose]) > distance for m in rivals
     )

@@ -137,6 +137,25 @@ def test_tongs_withhold_the_answer_but_not_the_stations_own(taught, things, own)
     assert (states(result), result.workpieces) == (["empty", own], [])
 
 
+def test_a_thin_part_on_another_is_not_seated_though_within_seat_lift():
+    plate = block(0.05, 0.08, 0.007)
+    segmenter = Segmenter(die=calibrate_die([frame()]).teach("a", [frame(at("right", plate))]))
+    assert segmenter.segment(frame(at("right", plate, z=0.002), seed=1)).state == "seated"
+    result = segmenter.segment(frame(at("right", plate), at("right", plate, z=0.007)))
+    assert (result.state, "on another" in result.reason) == ("unknown", True)
+
+
+@pytest.mark.parametrize("high", ["calibration", "teaching"])
+def test_what_the_ram_hid_in_most_taught_frames_is_watched_if_one_showed_it(high):
+    rams = {"calibration": (0.3, 0.18), "teaching": (0.18, 0.3)}[high]
+    die = calibrate_die([frame(ram=ram, seed=k) for k, ram in enumerate((0.18, 0.18, rams[0]))])
+    segmenter = Segmenter(
+        die=die.teach("a", [frame(at("right", block(0.05, 0.04, 0.02), y=-0.05), ram=rams[1])])
+    )
+    assert [segmenter.segment(frame(ram=ram, seed=5)).state for ram in (0.17, 0.3)] == ["empty"] * 2
+    assert segmenter.segment(frame((CUBE, pose(0, 0.09)), ram=0.3)).state != "empty"
+
+
 def test_a_gripper_under_the_upper_dies_edge_is_not_the_upper_die(taught):
     result = taught.segment(frame((block(0.08, 0.08, 0.05), pose(0, -0.11, 0.1))))
     assert (result.state, result.clear) == ("unknown", False)

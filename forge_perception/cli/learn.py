@@ -222,7 +222,11 @@ def evaluate_seats(options: Namespace) -> None:
         settings_of(PressSource, options),
     )
     presses = Presses(
-        source.seed, families_of(source.families), source.points, source.teaching_frames
+        source.seed,
+        families_of(source.families),
+        source.points,
+        source.teaching_frames,
+        source.teaching_points,
     )
     if source.frames == "occupancy":
         scores = score_occupancy(segmenter, presses, -(-source.count // 16))

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +14,7 @@ from forge_perception.evaluation.metrics import TEST_STREAM
 from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.reference.die import Die
 from forge_perception.sim.press.bad_frames import BAD_KINDS, bad_frame
+from forge_perception.sim.press.camera import SPARSE
 from forge_perception.sim.press.press import Press, random_press
 from forge_perception.sim.press.scene import Frame
 
@@ -38,6 +39,7 @@ class Presses:
     families: tuple[str, ...]
     points: int
     teaching_frames: int = 5  # of each stage
+    teaching_points: int = 0  # in those frames; by default as in the others
     stations: int | None = None  # of every die; by default one to four
 
     def rng(self, *keys: int) -> Generator:
@@ -48,7 +50,10 @@ class Presses:
 
     def taught(self, number: int) -> Taught:
         """Raises ForgeError if the die cannot be taught."""
-        press, rng = self.press(number), self.rng(number, TEACHING)
+        press = replace(self.press(number), points=self.teaching_points or self.points)
+        if self.points <= SPARSE:  # the same view, more finely
+            press = replace(press, camera=replace(press.camera, zoom_out=1))
+        rng = self.rng(number, TEACHING)
         empty = [press.frame(rng) for _ in range(min(EMPTY_FRAMES, self.teaching_frames))]
         start = time.perf_counter()
         die = calibrate_die([points_of(frame) for frame in empty])

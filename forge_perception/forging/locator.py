@@ -21,16 +21,17 @@ from forge_perception.forging.preprocess.depth_image import (
 from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.forging.preprocess.voxels import (
     euclidean_clusters,
+    subsample,
     voxel_ids,
     voxel_means,
     voxel_sample,
 )
 from forge_perception.forging.settings import LocatorSettings
-from forge_perception.forging.state.match import FINE_POINTS, some
 from forge_perception.forging.state.pair_features import PairTable
 from forge_perception.forging.state.registration import (
     AGREES,
     FARTHER,
+    FINE_POINTS,
     Fit,
     Scene,
     outline_offsets,
@@ -184,7 +185,7 @@ class PartLocator:
             scales = np.geomspace(
                 3 * tolerance, max(tolerance / 4, 4 * np.median(surface.errors)), 12
             )
-            fit = register(surface, own[some(rows, FINE_POINTS)], fit, scales, scene)
+            fit = register(surface, own[subsample(rows, FINE_POINTS)], fit, scales, scene)
             seen, past = self.share_seen(fit, scene, tolerance)
             running_on = np.isinf(outline_offsets(surface, scene, fit)).sum() / (
                 len(surface.outline) or 1
@@ -200,7 +201,7 @@ class PartLocator:
 
     def share_seen(self, fit: Fit, scene: Scene, tolerance: float) -> tuple[float, float]:
         """Of the model's points in the camera's sight, the shares that agree and are seen past."""
-        rows = some(np.arange(len(self.surface.points)), FINE_POINTS)
+        rows = subsample(np.arange(len(self.surface.points)), FINE_POINTS)
         points, normals = self.surface.points[rows], self.surface.normals[rows]
         toward = unit(fit.to_model[:3, 3])
         pitch = self.surface.pitch * np.sqrt(len(self.surface.points) / len(rows))

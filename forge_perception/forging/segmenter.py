@@ -147,10 +147,9 @@ class Segmenter(Labeler):
         else:
             labels = self.labels_of(cloud, residual.to_work, die)
         watch.lap("network")
-        if residual.pitch > self.settings.min_object:
-            sparse = (
-                f"the points on the die are {residual.pitch * 1e3:.0f} mm apart: most are missing"
-            )
+        # At the taught resolution, the user has seen what the camera can show.
+        if residual.pitch > max(self.settings.min_object, 1.5 * die.empty.pitch):
+            sparse = f"the points are {residual.pitch * 1e3:.0f} mm apart, more than min_object"
             return labels, refusal(die, self.settings, Reason.BAD_FRAME, sparse)
         if moved:
             return labels, refusal(die, self.settings, Reason.DIE_MOVED, f"{moved}; {CALIBRATE}")

@@ -31,7 +31,7 @@ class SegmenterSettings(PipelineSettings):
         3.0, "yaw or tilt that a seated workpiece may have", limits=(0.2, 45), live=True
     )
     guard_sigmas: float = setting(
-        1.5, "by which a measure must clear a seat's limit, either way", limits=(0, 6), live=True
+        1.0, "by which a measure must clear a seat's limit, either way", limits=(0, 6), live=True
     )
     max_pose_sigma: float = setting(
         0.001,

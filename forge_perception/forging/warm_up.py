@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from forge_perception.cloud.points import as_points
-from forge_perception.cloud.transforms import apply
+from forge_perception.cloud.transforms import apply, rigid
+from forge_perception.forging.preprocess.depth_image import DepthImage
 from forge_perception.forging.reference.die import Die
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.state.evidence import die_moved, gather
-from forge_perception.forging.state.match import match_anywhere
+from forge_perception.forging.state.matching import match_seat
 from forge_perception.forging.state.residual import Residual
 
 
 def warm_up_die(die: Die, settings: SegmenterSettings) -> None:
-    """On frames that hold nothing but a taught part."""
-    empty = die.empty.image.points
+    """On the empty die's own points, and on each part's."""
+    empty = die.empty.image
     for precision in (np.float64, np.float32):
-        residual = Residual.of(die.empty, as_points(empty.astype(precision)), settings)
+        residual = Residual.of(die.empty, empty.points.astype(precision), settings)
     die_moved(die, residual)
     gather(die, residual, np.zeros(len(residual.excess), bool))
     for seat in die.seats:
-        seat.distance(empty[:1])
+        seat.distance(empty.points[:1])
     for stage in (stage for station in die.stations for stage in station.stages):
-        residual = Residual.of(die.empty, apply(stage.seat, stage.surface.points), settings)
-        for match in match_anywhere(stage, residual, residual.nearer, residual.nearer)[:1]:
-            _ = match.gap, match.score, stage.surface.lookup, stage.plan_tree, die.upper_die
+        image = DepthImage.of(apply(stage.seat, stage.surface.points), empty.grid)
+        residual = Residual(
+            die.empty, settings, image, rigid(), *die.empty.band.compare(image.points, rigid())
+        )
+        rows = np.arange(len(image.points))
+        stage.search.candidates(image.points, residual.scene)
+        if match := match_seat(stage, residual, rows):
+            _ = match.is_part, match.score, stage.plan_tree, die.upper_die

@@ -11,7 +11,7 @@ from forge_perception.cloud.transforms import apply, rigid, to_pose, turn
 from forge_perception.holes.circle import Circle, fit_circle
 from forge_perception.sim.gocator import Gocator, Pass
 from forge_perception.sim.meshes import Mesh, box, join
-from forge_perception.sim.press.camera import VGA, Conditions
+from forge_perception.sim.press.camera import SPARSE, VGA, Conditions
 from forge_perception.sim.press.placement import Displacement
 from forge_perception.sim.press.press import Press, random_press
 from forge_perception.sim.press.scene import Frame
@@ -112,8 +112,9 @@ class SimulatedCell:
 
     @cached_property
     def teaching_press(self) -> Press:
-        """A user teaches with dense frames, whatever the node gets later."""
-        return replace(self.press, points=max(self.settings.points, VGA // 2))
+        """With dense frames, unless those would have a wider view than the node gets later."""
+        points = self.settings.points
+        return self.press if points <= SPARSE else replace(self.press, points=max(points, VGA // 2))
 
     @cached_property
     def calibration_frame(self) -> Frame:

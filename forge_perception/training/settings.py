@@ -47,6 +47,9 @@ class PressSource(Settings):
     count: int = setting(1000, "frames; a die has 10, 30 or 16 of them", limits=(1, 10**6))
     points: int = setting(307_200, "in a frame; 3145728 is a full one", limits=(5000, 4_000_000))
     teaching_frames: int = setting(5, "of each stage; the empty die has up to 3", limits=(1, 50))
+    teaching_points: int = setting(
+        0, "in those frames; 0 is as in the others", limits=(0, 4_000_000)
+    )
     families: str = setting("", "part families, with commas; by default those left out of training")
 
 

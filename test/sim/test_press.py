@@ -166,7 +166,15 @@ def test_a_plain_billet_has_no_upside_down():
     assert bad_frame(rng(), random_press(rng(), stations=("flat",)), "upside_down") is None
 
 
+def test_a_sparse_frame_has_its_points_over_the_holder():
+    press = random_press(rng(), points=10_000, conditions=CALM)
+    frame = press.frame(rng(101))
+    rays = frame.points - frame.sensor_pose[:3, 3]
+    on_top = frame.points + rays * ((press.die.holder_top - frame.points[:, 2:]) / rays[:, 2:])
+    over = (abs(on_top[:, :2]) < press.die.holder_half_size).all(1)
+    assert over.sum() == pytest.approx(10_000, rel=0.03)
+
+
 def test_a_seed_gives_the_same_frame_again():
     first, second = (random_press(rng(), points=10_000).frame(rng(101)).cloud for _ in range(2))
-    assert first.shape[0] * first.shape[1] == pytest.approx(10_000, rel=0.01)
     np.testing.assert_array_equal(first, second)

@@ -73,6 +73,8 @@ class DepthImage:
 
     @classmethod
     def of(cls, cloud: Array, grid: Grid2D) -> "DepthImage":
+        cloud = np.ascontiguousarray(cloud).view()
+        cloud.flags.writeable = False  # as `as_points` gives it, for one compiled version less
         return cls(grid, *thin_by_ray(cloud, lens_of(grid), *grid.shape))
 
     @cached_property

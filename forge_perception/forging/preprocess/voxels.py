@@ -80,3 +80,10 @@ def euclidean_clusters(points: Array, link: float, least: float = 1) -> list[Arr
     sizes = np.bincount(ids)
     groups = np.split(np.argsort(ids, kind="stable"), np.cumsum(sizes)[:-1])
     return [groups[k] for k in np.argsort(-sizes, kind="stable") if sizes[k] >= least]
+
+
+def subsample(rows: Array, count: int) -> Array:
+    """About that many, on no lattice: every n-th point of an image could be one of its columns."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort((np.arange(count) * 0.6180339887 % 1 * len(rows)).astype(int))]

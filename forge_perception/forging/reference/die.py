@@ -137,8 +137,7 @@ class Die:
     @cached_property
     def upper_die(self) -> Footprint:
         walls = apply(self.sensor_pose, self.walls)
-        pitch = self.empty.image.pitch_at(self.empty.distance)
-        return Footprint.of(walls[walls[:, 2] > self.bounds[1, 2]], pitch)
+        return Footprint.of(walls[walls[:, 2] > self.bounds[1, 2]], self.empty.pitch)
 
     def space(self, settings: SegmenterSettings) -> Array:
         """(2, 3) of the die space, in the work frame. It reaches down as far as the camera sees."""

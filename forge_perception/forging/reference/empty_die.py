@@ -87,6 +87,10 @@ class EmptyDie:
         """The metres across a cell there."""
         return self.image.grid.cell * self.distance
 
+    @property
+    def pitch(self) -> float:
+        return self.image.pitch_at(self.distance)
+
     @cached_property
     def band(self) -> HeightBand:
         band = HeightBand.of([self.image], self.sensor_pose[2], self.blur / self.cell)

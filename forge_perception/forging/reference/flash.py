@@ -18,7 +18,7 @@ def parting_surface(residual: Residual, points: Array) -> tuple[Array, Array]:
     """For a part's points in the work frame: their heights over the parting line nearest to them,
     and which of them are over the impression.
     """
-    die, pitch = residual.empty.points, residual.empty.image.pitch_at(residual.empty.distance)
+    die, pitch = residual.empty.points, residual.empty.pitch
     cell = max(1.5 * pitch, 1.5 * residual.pitch)
     grid = Grid2D.around(points, cell, residual.settings.flash_width)
     die = die[die[:, 2] < points[:, 2].max() + residual.settings.flash_height]

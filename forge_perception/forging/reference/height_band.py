@@ -68,7 +68,8 @@ class HeightBand:
             np.minimum(low, heights, out=low, where=seen)
             np.maximum(high, heights, out=high, where=seen)
         low[np.isinf(low)] = -np.inf
-        window = 2 * round(max(image.spacing for image in images) + blur) + 1
+        # It must reach the next point, which can lie at the far side of its cell.
+        window = 2 * round(max(image.spacing for image in images) + blur + 0.25) + 1
         high = ndimage.maximum_filter(highest_border(high), window)
         return cls(grid, up, ndimage.minimum_filter(low, window), high)
 

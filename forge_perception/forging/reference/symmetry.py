@@ -8,9 +8,9 @@ from scipy.spatial import cKDTree
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn, turn_about, unit
 from forge_perception.forging.preprocess.bounding_box import ROUND
-from forge_perception.forging.preprocess.voxels import euclidean_clusters
+from forge_perception.forging.preprocess.voxels import euclidean_clusters, subsample
 from forge_perception.forging.reference.stage import Stage
-from forge_perception.forging.state.match import Match, some
+from forge_perception.forging.state.match import Match
 from forge_perception.forging.state.registration import Fit, register
 from forge_perception.forging.state.residual import SIGMAS
 
@@ -38,7 +38,7 @@ def likeliest_axis(match: Match) -> Array:
 def self_fit(match: Match, motion: Array, axis: Array) -> tuple[float, Array]:
     """The share of the part that misses itself after about that motion, and the exact motion."""
     stage, surface, residual = match.stage, match.surface, match.residual
-    rows = some(np.flatnonzero(surface.core), 3000)
+    rows = subsample(np.flatnonzero(surface.core), 3000)
     points = surface.points[rows]
     seen = apply(stage.seat, points)
     scales = np.geomspace(max(surface.radius / 8, match.tolerance), match.tolerance, 8)

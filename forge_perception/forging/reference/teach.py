@@ -29,9 +29,10 @@ from forge_perception.forging.result import CALIBRATE
 from forge_perception.forging.settings import SEAT_LIMITS, SegmenterSettings
 from forge_perception.forging.state.decision import figures, shares
 from forge_perception.forging.state.evidence import die_moved
-from forge_perception.forging.state.match import Match, match_seat
+from forge_perception.forging.state.match import Match
+from forge_perception.forging.state.matching import match_seat
 from forge_perception.forging.state.registration import FARTHER, Fit, outline_offsets, ray_test
-from forge_perception.forging.state.residual import MIN_POINTS, Residual
+from forge_perception.forging.state.residual import MIN_POINTS, SIGMAS, Residual
 from forge_perception.forging.state.surface import OUTLINE_STEP
 from forge_perception.machine import one_blas_thread
 
@@ -69,7 +70,9 @@ def objection(match: Match | None, typical_stretch: Array) -> str:
     residual, settings = match.residual, match.residual.settings
     if match.seen < settings.min_seen / 2 or match.misfit > 2 * settings.max_misfit:
         return "its part has another shape, or lies another way"
-    if (shares(match.seat, {name: getattr(settings, name) for name in SEAT_LIMITS}, -2) > 1).any():
+    if (
+        shares(match.seat, {name: getattr(settings, name) for name in SEAT_LIMITS}, -SIGMAS) > 1
+    ).any():
         return f"its part is out of the others' seat: {figures(match.seat)}"
     change = abs(match.fit.stretch / typical_stretch - 1) - 2 * match.stretch_sigma
     if change.max() > 1.5 * settings.size_tolerance:

@@ -11,7 +11,8 @@ from forge_perception.forging.preprocess.depth_image import rays_of
 from forge_perception.forging.reference.die import Die, Seating, inside
 from forge_perception.forging.reference.frames import place_of
 from forge_perception.forging.result import Reason
-from forge_perception.forging.state.match import Match, is_doubtful, match_anywhere, match_seat
+from forge_perception.forging.state.match import Match
+from forge_perception.forging.state.matching import is_doubtful, match_anywhere, match_seat
 from forge_perception.forging.state.residual import MIN_POINTS, Residual
 
 MAX_SEARCHES = 6  # bodies in a frame on which taught parts are sought; the others stay foreign

@@ -1,38 +1,26 @@
 """A taught stage registered to a frame, and the evidence for and against it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import apply, rigid, turn_about
+from forge_perception.cloud.transforms import apply, rigid
 from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
-from forge_perception.forging.preprocess.voxels import in_large_clusters
+from forge_perception.forging.preprocess.voxels import in_large_clusters, subsample
 from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.result import Seat
 from forge_perception.forging.state.registration import (
     FARTHER,
-    RIGID,
     Fit,
     outline_offsets,
-    pose_difference,
     ray_test,
-    register,
 )
 from forge_perception.forging.state.residual import MIN_POINTS, SIGMAS, Residual, count_share
 from forge_perception.forging.state.surface import Surface
 
-COARSE_POINTS, FINE_POINTS, RAY_POINTS = 500, 5000, 4000
-RIVALS = 3  # rough poses that are refined in full
-
-
-def some(rows: Array, count: int) -> Array:
-    """About that many, on no lattice: every n-th point of an image could be one of its columns."""
-    if len(rows) <= count:
-        return rows
-    return rows[np.sort((np.arange(count) * 0.6180339887 % 1 * len(rows)).astype(int))]
+RAY_POINTS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +91,7 @@ class Match:
     def seen_past(self) -> tuple[Array, Array]:
         """Some of the model's rows, and at which of them the camera sees past its surface."""
         surface, scene = self.surface, self.residual.scene
-        rows = some(np.flatnonzero(surface.core), RAY_POINTS)
+        rows = subsample(np.flatnonzero(surface.core), RAY_POINTS)
         own = surface.points[rows], surface.normals[rows]
         return rows, ray_test(*own, scene, self.fit.to_camera, self.depth_tolerance) == FARTHER
 
@@ -160,7 +148,9 @@ class Match:
         # A part that seems to have sunk into its seat is not as tall as the taught one.
         sunk = -self.seat.lift * (self.seat.offset < settings.seat_offset)
         tall = sunk < max(settings.size_tolerance * stage.extent[2], self.depth_tolerance)
-        return bool(tall and (abs(self.fit.stretch - 1) < limit + self.stretch_sigma).all())
+        # Only a change that the points could not have shown gets the benefit of the doubt.
+        limit = np.clip(SIGMAS * self.stretch_sigma, limit, limit + self.stretch_sigma)
+        return bool(tall and (abs(self.fit.stretch - 1) < limit).all())
 
     @property
     def could_be_stacked(self) -> bool:
@@ -215,90 +205,3 @@ class Match:
         width = np.hypot(self.tolerance / 2, SIGMAS * self.surface.errors[nearest])
         close = np.maximum(1 - np.square(along / width), 0) * (across < 1.5 * self.surface.pitch)
         return float((close.sum() - np.count_nonzero(~self.explained)) * self.residual.pitch**2)
-
-
-def rows_around(stage: Stage, pose: Array, residual: Residual, rows: Array) -> Array:
-    reach = stage.extent / 2 + residual.settings.flash_width
-    reach[2] += stage.extent[2]  # a raised part shows what was in the impression
-    points = apply(np.linalg.inv(pose), residual.image.points[rows])
-    return rows[(abs(points) < reach).all(1)]
-
-
-def match_stage(
-    stage: Stage, surface: Surface, start: Array, reach: float, residual: Residual, rows: Array
-) -> Match | None:
-    """Registers it to those rows, from a pose that is within about `reach` of the right one."""
-    near = rows_around(stage, start, residual, rows)
-    if residual.image.area_of(near) < stage.area * residual.settings.min_seen / 2:
-        return None
-    scene, free = residual.scene_of(near), residual.settings.size_tolerance
-    fine = float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
-
-    # With thin flash too, of which `nearer` would hold only what the noise has raised.
-    thin = residual.raised[residual.excess[residual.raised] <= residual.tolerance]
-    fitted = (
-        np.append(near, rows_around(stage, start, residual, thin)) if len(stage.flash) else near
-    )
-
-    def run(fit: Fit, count: int, scales: Array, stretch_sigma: Array | float) -> Fit:
-        points = residual.image.points[some(fitted, count)]
-        return register(surface, points, fit, scales, scene, stretch_sigma, stage.axis)
-
-    scales = np.geomspace(max(reach, 2 * fine), 2 * fine, 6)
-    # Rigid at first, or a part that is far off would stretch to its points and not move to them.
-    fit = run(Fit(start), COARSE_POINTS, scales, RIGID)
-    fit = run(fit, COARSE_POINTS, scales[1:], free)
-    fit = run(fit, FINE_POINTS, np.full(4, fine), free)
-    # A stretch that the data do not call for would only loosen the pose.
-    error = Match(stage, surface, fit, residual, near).stretch_sigma
-    called_for = abs(fit.stretch - 1) > np.minimum(SIGMAS * error, free + error)
-    called_for[0] |= stage.is_bar  # which is sawn to length
-    sigma = np.where(called_for, free, np.maximum(2 * stage.stretch_sigma, free / 50))
-    fit = run(fit, FINE_POINTS, np.full(3, fine), sigma)
-    return Match(stage, surface, fit, residual, rows_around(stage, fit.pose, residual, rows))
-
-
-def match_seat(stage: Stage, residual: Residual, rows: Array) -> Match | None:
-    start = np.linalg.inv(residual.drift) @ stage.seat
-    limit = residual.settings.seat_offset
-    near = match_stage(stage, stage.surface, start, limit / 2, residual, rows)
-    if near is None or (near.is_part and near.seat.offset < limit / 2):
-        return near
-    # A wide kernel reaches a part that is farther off, but can be drawn away from a small one.
-    far = match_stage(stage, stage.surface, start, 2 * limit, residual, rows)
-    return max(near, far or near, key=lambda match: (match.is_part, match.score))
-
-
-def least_turned(stage: Stage, pose: Array, seat: Array) -> Array:
-    """Of the poses of a body of revolution that look alike, the one most like its seat."""
-    if stage.axis is None:
-        return pose
-    turned = Rotation.from_matrix(seat[:3, :3].T @ pose[:3, :3]).as_quat()
-    angle = 2 * np.arctan2(turned[:3] @ stage.axis[:3], turned[3])
-    return np.asarray(pose @ turn_about(stage.axis, -angle))
-
-
-def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -> list[Match]:
-    """The best few poses of it on that body, among those rows."""
-    search, seat = stage.search, np.linalg.inv(residual.drift) @ stage.seat
-    if residual.image.area_of(body) < stage.area * residual.settings.min_seen / 2:
-        return []
-    rough = search.candidates(residual.image.points[body], residual.scene)
-    poses = [replace(fit, pose=least_turned(stage, fit.pose, seat)) for fit in rough]
-    found = [
-        match_stage(stage, search.surface, fit.pose, search.table.step, residual, rows)
-        for fit in search.distinct(poses, search.table.step, RIVALS)
-    ]
-    return [match for match in found if match]
-
-
-def is_doubtful(best: Match, others: list[Match]) -> bool:
-    """Whether another pose fits about as well, and no symmetry of the part makes the two one."""
-    if best.stage.symmetry != 1 or best.stage.axis is not None:
-        return False
-    margin = best.residual.settings.min_area
-    rivals = [m for m in others if m.stage is best.stage and m.score > best.score - margin]
-    distance = SIGMAS * best.residual.settings.max_pose_sigma
-    return any(
-        pose_difference(best.surface, best.fit.pose, [m.fit.pose]) > distance for m in rivals
-    )

@@ -15,7 +15,8 @@ from forge_perception.forging.preprocess.depth_image import DepthImage, pixel_of
 from forge_perception.forging.state.surface import OUTLINE_STEP, Lookup, Surface, nearest_point
 
 EDGE_GAP = 0.35  # pitches by which a surface's outermost point falls short of its edge, on average
-RIGID = 1e-6  # as the sigma of a stretch
+FINE_POINTS = 5000  # of a frame, for the last steps
+RIGID, FIXED = 1e-6, 1e-5  # the sigmas of a stretch and of a turn that are not fitted
 AGREES, HIDDEN, FARTHER, MISSING = range(4)  # what a frame shows where a model's point should be
 
 
@@ -207,29 +208,31 @@ def register(
     The outline counts if there is a `scene`. `fixed` is a twist (6,) that the part's symmetry
     leaves open, along which the pose stays as it starts.
     """
-    sigma, fit = scales[-1] / 3, start
-    stiffness = np.zeros(8)
-    stiffness[6:] = (sigma / stretch_sigma) ** 2
+    fit, stiffness = start, np.zeros(8)
+    stiffness[6:] = np.asarray(stretch_sigma) ** -2.0
     # A step as large as the part is unlikely, which keeps a direction without data still.
-    prior = np.diag(stiffness + np.repeat([sigma**2, (sigma / surface.radius) ** 2, 0], [3, 3, 2]))
+    prior = np.diag(stiffness + np.repeat([1, surface.radius**-2, 0], [3, 3, 2]))
     if fixed is not None:
-        prior[:3, :3] += 1e3 * np.outer(fixed[:3], fixed[:3])
+        prior[:3, :3] += FIXED**-2 * np.outer(fixed[:3], fixed[:3])
     model = surface.lookup, surface.normals, surface.weights, surface.core, surface.pitch
     for scale in scales:
         system = surface_equations(*model, points, fit.to_model, scale)
+        # The robust weights leave about half of the points' variance.
+        variance = 2 * system[8, 8] / max(np.trace(system[3:6, 3:6]) - 8, 1e-9)
+        system /= np.clip(variance, (scale / 10) ** 2, scale**2)
         if scene is not None:
-            edge_scale = max(scale, scene.pitch, surface.pitch)
-            offsets = outline_offsets(surface, scene, fit, scale)
-            trust = min(scales[-1] / max(scene.pitch, surface.pitch), 1) ** 2
-            system += trust * outline_equations(
-                surface.outline, surface.outward, offsets, edge_scale
+            pitch, offsets = (
+                max(scene.pitch, surface.pitch),
+                outline_offsets(surface, scene, fit, scale),
             )
+            edges = outline_equations(surface.outline, surface.outward, offsets, max(scale, pitch))
+            system += edges / (max(scale, pitch) / 3) ** 2
         information = system[:8, :8] + np.tril(system[:8, :8], -1).T + prior
         gradient = system[8, :8].copy()
         gradient[6:] += stiffness[6:] * (fit.stretch - 1)
         step = np.linalg.solve(information, gradient)
         fit = Fit(fit.pose @ exp_twist(step[:6]), np.clip(fit.stretch - step[6:], 0.5, 2))
-    return replace(fit, covariance=sigma**2 * np.linalg.inv(information))
+    return replace(fit, covariance=np.linalg.inv(information))
 
 
 def pose_difference(surface: Surface, pose: Array, others: list[Array]) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial import ConvexHull
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
@@ -37,6 +38,7 @@ class Camera:
     pose: Array  # (4, 4) in the press's frame, at hour 0
     distance: float  # m to the die
     holder_view: float  # m of image width that just takes in the holder
+    holder_share: float  # of that image, which the holder's top fills
     zoom_out: float  # from that, to take in some of the press too
     noise: float
     flying: float
@@ -50,8 +52,12 @@ class Camera:
         return np.asarray(rigid(turn(*change[3:]), change[:3]) @ self.pose)
 
     def sensor(self, points: int, pose: Array) -> MechEye:
-        """A sparse frame is of the holder alone, and a full one has the real camera's wide view."""
+        """A sparse frame has that many points over the holder, and shows little else. A full one
+        has the real camera's wide view.
+        """
         view = self.holder_view * (1 if points <= SPARSE else self.zoom_out)
+        if points <= SPARSE:
+            points = round(points / self.holder_share)
         if points >= FULL_FRAME:
             view = max(view, self.distance)
         return MechEye(pose, self.distance, view, points, self.noise, 0, self.flying, self.baseline)
@@ -78,4 +84,5 @@ def random_camera(rng: Generator, die: DieSet, conditions: Conditions) -> Camera
     amplitude = np.full(6, conditions.drift / np.sqrt(3))
     drift = np.array([amplitude, rng.uniform(8, 30, 6), rng.uniform(0, 2 * np.pi, 6)])
     zoom_out = rng.uniform(1.05, 1.35)
-    return Camera(pose, distance, view, zoom_out, noise, flying, baseline, dropouts, drift)
+    share = ConvexHull(distance * seen[:4, :2] / seen[:4, 2:]).volume / (view**2 * 3 / 4)
+    return Camera(pose, distance, view, share, zoom_out, noise, flying, baseline, dropouts, drift)

@@ -1,0 +1,111 @@
+"""Registers a taught stage to a frame: from its seat, or wherever a body lies."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import apply, turn_about
+from forge_perception.forging.preprocess.voxels import subsample
+from forge_perception.forging.reference.stage import Stage
+from forge_perception.forging.state.match import Match
+from forge_perception.forging.state.registration import (
+    FINE_POINTS,
+    RIGID,
+    Fit,
+    pose_difference,
+    register,
+)
+from forge_perception.forging.state.residual import SIGMAS, Residual
+from forge_perception.forging.state.surface import Surface
+
+COARSE_POINTS = 500
+RIVALS = 3  # rough poses that are refined in full
+
+
+def rows_around(stage: Stage, pose: Array, residual: Residual, rows: Array) -> Array:
+    reach = stage.extent / 2 + residual.settings.flash_width
+    reach[2] += stage.extent[2]  # a raised part shows what was in the impression
+    points = apply(np.linalg.inv(pose), residual.image.points[rows])
+    return rows[(abs(points) < reach).all(1)]
+
+
+def match_stage(
+    stage: Stage, surface: Surface, start: Array, reach: float, residual: Residual, rows: Array
+) -> Match | None:
+    """Registers it to those rows, from a pose that is within about `reach` of the right one."""
+    near = rows_around(stage, start, residual, rows)
+    if residual.image.area_of(near) < stage.area * residual.settings.min_seen / 2:
+        return None
+    scene, free = residual.scene_of(near), residual.settings.size_tolerance
+    fine = float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
+
+    # With thin flash too, of which `nearer` would hold only what the noise has raised.
+    thin = residual.raised[residual.excess[residual.raised] <= residual.tolerance]
+    fitted = (
+        np.append(near, rows_around(stage, start, residual, thin)) if len(stage.flash) else near
+    )
+
+    def run(fit: Fit, count: int, scales: Array, stretch_sigma: Array | float) -> Fit:
+        points = residual.image.points[subsample(fitted, count)]
+        return register(surface, points, fit, scales, scene, stretch_sigma, stage.axis)
+
+    scales = np.geomspace(max(reach, 2 * fine), 2 * fine, 6)
+    # Rigid at first, or a part that is far off would stretch to its points and not move to them.
+    fit = run(Fit(start), COARSE_POINTS, scales, RIGID)
+    fit = run(fit, COARSE_POINTS, scales[1:], free)
+    fit = run(fit, FINE_POINTS, np.full(4, fine), free)
+    # A stretch that the data do not call for would only loosen the pose.
+    error = Match(stage, surface, fit, residual, near).stretch_sigma
+    called_for = abs(fit.stretch - 1) > np.minimum(SIGMAS * error, free + error)
+    called_for[0] |= stage.is_bar  # which is sawn to length
+    sigma = np.where(called_for, free, np.maximum(2 * stage.stretch_sigma, free / 50))
+    fit = run(fit, FINE_POINTS, np.full(3, fine), sigma)
+    return Match(stage, surface, fit, residual, rows_around(stage, fit.pose, residual, rows))
+
+
+def match_seat(stage: Stage, residual: Residual, rows: Array) -> Match | None:
+    start = np.linalg.inv(residual.drift) @ stage.seat
+    limit = residual.settings.seat_offset
+    near = match_stage(stage, stage.surface, start, limit / 2, residual, rows)
+    if near is None or (near.is_part and near.seat.offset < limit / 2):
+        return near
+    # A wide kernel reaches a part that is farther off, but can be drawn away from a small one.
+    far = match_stage(stage, stage.surface, start, 2 * limit, residual, rows)
+    return max(near, far or near, key=lambda match: (match.is_part, match.score))
+
+
+def least_turned(stage: Stage, pose: Array, seat: Array) -> Array:
+    """Of the poses of a body of revolution that look alike, the one most like its seat."""
+    if stage.axis is None:
+        return pose
+    turned = Rotation.from_matrix(seat[:3, :3].T @ pose[:3, :3]).as_quat()
+    angle = 2 * np.arctan2(turned[:3] @ stage.axis[:3], turned[3])
+    return np.asarray(pose @ turn_about(stage.axis, -angle))
+
+
+def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -> list[Match]:
+    """The best few poses of it on that body, among those rows."""
+    search, seat = stage.search, np.linalg.inv(residual.drift) @ stage.seat
+    if residual.image.area_of(body) < stage.area * residual.settings.min_seen / 2:
+        return []
+    rough = search.candidates(residual.image.points[body], residual.scene)
+    poses = [replace(fit, pose=least_turned(stage, fit.pose, seat)) for fit in rough]
+    found = [
+        match_stage(stage, search.surface, fit.pose, search.table.step, residual, rows)
+        for fit in search.distinct(poses, search.table.step, RIVALS)
+    ]
+    return [match for match in found if match]
+
+
+def is_doubtful(best: Match, others: list[Match]) -> bool:
+    """Whether another pose fits about as well, and no symmetry of the part makes the two one."""
+    if best.stage.symmetry != 1 or best.stage.axis is not None:
+        return False
+    margin = best.residual.settings.min_area
+    rivals = [m for m in others if m.stage is best.stage and m.score > best.score - margin]
+    distance = SIGMAS * best.residual.settings.max_pose_sigma
+    return any(
+        pose_difference(best.surface, best.fit.pose, [m.fit.pose]) > distance for m in rivals
+    )

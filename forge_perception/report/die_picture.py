@@ -35,6 +35,8 @@ def draw_camera_view(axes: Any, die: Die, settings: SegmenterSettings) -> None:
         fontsize=10,
         loc="left",
     )
+    (top, left), (bottom, right) = die.empty.view
+    axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
 
 

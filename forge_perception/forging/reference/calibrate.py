@@ -13,7 +13,7 @@ from forge_perception.errors import CloudError, FrameError
 from forge_perception.forging.preprocess.depth_image import DepthImage, ray_grid
 from forge_perception.forging.reference.blind_spots import with_blind_spots_filled
 from forge_perception.forging.reference.die import Die, inside
-from forge_perception.forging.reference.empty_die import EmptyDie, local_planes
+from forge_perception.forging.reference.empty_die import EmptyDie, local_planes, with_room_above
 from forge_perception.forging.reference.frames import place_of, valid_points
 from forge_perception.forging.reference.top_view import HEIGHT, TopView
 from forge_perception.forging.reference.upper_die import wall_points, without_upper_die
@@ -106,6 +106,9 @@ def calibrate_die(frames: Sequence[ArrayLike], **settings: Any) -> Die:
     if np.isnan(roughness).all():
         raise CloudError("the points are too scattered to show a surface")
     noise, no_parts = max(float(np.nanmedian(roughness)), MIN_NOISE), np.zeros(grid.shape, bool)
+    sensor_pose = find_work_frame(first, no_parts, None)[0]
+    grid = with_room_above(grid, first.points, sensor_pose, HEIGHT)
+    first, no_parts = DepthImage.of(first.points, grid), np.zeros(grid.shape, bool)
     die = Die(*surveyed(first, noise, no_parts), np.empty((0, 3)))
     residuals = [Residual.of(die.empty, image.points, limits) for image in images]
     aligned = [DepthImage.of(apply(each.drift, each.image.points), grid) for each in residuals]

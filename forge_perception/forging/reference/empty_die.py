@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, exp_twist
-from forge_perception.forging.preprocess.depth_image import DepthImage, pixel_of, rays_of
+from forge_perception.forging.preprocess.depth_image import DepthImage, in_view, pixel_of, rays_of
+from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.forging.reference.height_band import HeightBand, nearest_fill
 from forge_perception.forging.state.registration import add_row, moved, robust
 
@@ -46,6 +47,21 @@ def local_planes(image: DepthImage) -> tuple[Array, Array]:
     a, b = (uw * vv - vw * uv) / determinant, (vw * uu - uw * uv) / determinant
     planes = np.stack([a, b, means[2] - a * means[0] - b * means[1]], -1)
     return planes, np.sqrt(abs(ww - a * uw - b * vw)) / means[2] / np.linalg.norm(planes, axis=-1)
+
+
+def with_room_above(grid: Grid2D, points: Array, sensor_pose: Array, height: float) -> Grid2D:
+    """The grid with the rays of what could come to stand, that high, on the middle of the view.
+
+    A cropped cloud, or one whose background is out of range, has no points on those.
+    """
+    near = points[np.linalg.norm(apply(sensor_pose, points), axis=1) < 2 * height]
+    lifted = near + height * sensor_pose[2, :3]
+    cells = (rays_of(lifted[in_view(lifted)]) - grid.origin) / grid.cell
+    shape = np.array(grid.shape)
+    first = np.maximum(np.floor(cells.min(0, initial=0)), -shape // 2)
+    last = np.minimum(np.ceil(cells.max(0, initial=0)), shape * 3 // 2)
+    rows, columns = (np.maximum(last, shape) - first).astype(int).tolist()
+    return Grid2D(grid.origin + first * grid.cell, grid.cell, (rows, columns))
 
 
 @njit(cache=True, nogil=True)
@@ -98,11 +114,18 @@ class EmptyDie:
         band.high[self.border(0)] = np.inf
         return band
 
+    @cached_property
+    def view(self) -> Array:
+        """(2, 2) the first and the last row and column that have points."""
+        return np.array([np.flatnonzero(self.image.filled.any(1 - k))[[0, -1]] for k in (0, 1)]).T
+
     def border(self, width: float) -> Array:
-        """The cells at the edge of the view, and within that many metres of it."""
-        cells = 3 + round(self.image.spacing + width / self.cell)
-        border = np.ones(self.image.grid.shape, bool)
-        border[cells:-cells, cells:-cells] = False
+        """The cells along the edge of the view, and within that many metres of it."""
+        cells = 1 + round(self.image.spacing + width / self.cell)
+        border = np.zeros(self.image.grid.shape, bool)
+        for inward, value in (-cells - 2, True), (cells, False):
+            first, last = np.maximum(self.view + np.array([[inward], [1 - inward]]), 0)
+            border[first[0] : last[0], first[1] : last[1]] = value
         return border
 
     @cached_property

@@ -38,7 +38,8 @@ def parting_surface(residual: Residual, points: Array) -> tuple[Array, Array]:
         inward = grid.read(ndimage.distance_transform_edt(outline), points, 0)
         bulk = inward * np.maximum(points[:, 2] - grid.read(face, points, 0), least)
         own = grid.read(hollows, points, 0)
-        hollow = hollows == np.bincount(own, bulk * (own > 0)).argmax()
+        held = np.bincount(own, bulk * (own > 0), hollows.max() + 1)
+        hollow = (held >= held.max() / 4)[hollows]  # a shallow web can cut an impression in two
         face = face[tuple(ndimage.distance_transform_edt(~hollow, None, False, True))]
     return points[:, 2] - grid.read(face, points, 0), grid.read(hollow, points, False)
 
@@ -54,6 +55,8 @@ def find_flash(
     low = ~over_impression & (heights < settings.flash_height)
     sheet = low & (normals[:, 2] > LEVEL)
     none = np.zeros(len(points), bool)
+    if sheet.any():  # flash is the lowest level there, and anything well above it is body
+        sheet &= heights < np.percentile(heights[sheet], 25) + settings.scale_height
     if sheet.sum() < residual.body_points:
         return none, none
     # The shoulders of a thin round billet slope, and the top of a square one is the highest of it.
@@ -71,6 +74,8 @@ def find_flash(
     inward = ndimage.distance_transform_edt(
         ndimage.binary_closing(grid.cover(points), iterations=2)
     )
-    at_edge = grid.read(inward, points, 0) * pitch < settings.flash_width / 2
+    at_edge = grid.read(inward, points, 0) * pitch < min(
+        settings.flash_width / 2, inward.max() * pitch / 2
+    )
     optional = low | (at_edge & (heights < settings.flash_height) & (normals[:, 2] > LEVEL))
     return (flash, optional) if flash.mean() < MAX_SHARE else (none, none)

@@ -7,8 +7,8 @@ from forge_perception.cloud.transforms import apply, rigid, turn
 from forge_perception.forging.preprocess.depth_image import DepthImage, in_view, ray_grid
 from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.forging.reference.die import Die
-from forge_perception.forging.reference.empty_die import EmptyDie
-from forge_perception.forging.reference.top_view import CELL, TopView
+from forge_perception.forging.reference.empty_die import EmptyDie, with_room_above
+from forge_perception.forging.reference.top_view import CELL, HEIGHT, TopView
 
 FAR = 15.0  # m above the die of the camera that stands in for an unknown one
 NOISE = 0.0005  # m; they do not hold it, and this is the Mech-Eye's
@@ -26,7 +26,7 @@ def die_from_top_view(top_view: TopView, sensor_pose: Array | None) -> Die:
     if sensor_pose is None or not in_view(apply(np.linalg.inv(sensor_pose), points)).all():
         sensor_pose = rigid(turn(x=np.pi), [0, 0, FAR])
     points = apply(np.linalg.inv(sensor_pose), points)
-    grid = ray_grid(points, CELL / 2, CELL / 2)
+    grid = with_room_above(ray_grid(points, CELL / 2, CELL / 2), points, sensor_pose, HEIGHT)
     pitch = max((each.pitch for each in top_view.impressions), default=0.0)
     # Each cell holds the highest point around it, so an edge is too far out by up to that much.
     blur = 3 * CELL + pitch

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from forge_perception.arrays import Array
+from forge_perception.forging.preprocess.bounding_box import ROUND
 from forge_perception.forging.reference.height_band import HeightBand
 from forge_perception.forging.state.search import PoseSearch
 from forge_perception.forging.state.surface import Surface
@@ -37,6 +38,12 @@ class Stage:
     def is_bar(self) -> bool:
         """Whether it is round about its length, and lies."""
         return self.axis is not None and bool(abs(self.axis[0]) > 0.9)
+
+    @property
+    def stands(self) -> bool:
+        """Whether it is a billet on its end."""
+        is_tall = self.extent[2] > self.extent[0] / 2
+        return bool(self.symmetry == ROUND and is_tall and not len(self.flash))
 
     @cached_property
     def search(self) -> PoseSearch:

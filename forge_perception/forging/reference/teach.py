@@ -28,7 +28,7 @@ from forge_perception.forging.reference.upper_die import without_upper_die
 from forge_perception.forging.result import CALIBRATE
 from forge_perception.forging.settings import SEAT_LIMITS, SegmenterSettings
 from forge_perception.forging.state.decision import figures, shares
-from forge_perception.forging.state.evidence import die_moved
+from forge_perception.forging.state.evidence import die_moved, is_behind
 from forge_perception.forging.state.match import Match
 from forge_perception.forging.state.matching import match_seat
 from forge_perception.forging.state.registration import FARTHER, Fit, outline_offsets, ray_test
@@ -52,13 +52,21 @@ def find_part(die: Die, residual: Residual) -> tuple[Sighting, Array]:
     bodies = [b for b in bodies if inside(residual.in_work_frame(b), space).any()] or bodies[:1]
     if not bodies:
         raise CloudError("it shows nothing that the empty die lacks: is the part in its seat?")
-    # Glare, or a stretch that lies flush with the die, can cut a part in two.
+    # Glare, a shadow or a tall boss can cut a part in two.
     link = max(residual.settings.flash_width / 2, 3 * residual.link)
     part, *others = residual.bodies(np.sort(np.concatenate(bodies)), link)
-    if others:
-        first, second = (place_of(residual.in_work_frame(each)) for each in (part, others[0]))
-        raise CloudError(f"it has bodies at {first} and at {second}: the die must hold one part")
-    return Sighting.of(residual, np.sort(part)), walls
+    points, reach = residual.image.points, 2 * residual.settings.flash_width
+    for body in others:
+        is_scrap = (
+            len(body) < len(part) / 10
+            and cKDTree(points[part]).query(points[body])[0].min() < reach
+        )
+        if not (is_scrap or is_behind(residual, body, part, np.inf)):
+            first, second = (place_of(residual.in_work_frame(each)) for each in (part, body))
+            raise CloudError(
+                f"it has bodies at {first} and at {second}: the die must hold one part"
+            )
+    return Sighting.of(residual, np.sort(np.concatenate([part, *others]))), walls
 
 
 def objection(match: Match | None, typical_stretch: Array) -> str:

@@ -52,11 +52,11 @@ def decide(
             Reason.NEAR_LIMIT,
             f"too near a limit to be sure: {figures(match.seat)}",
         )
-    if match.could_be_stacked:
+    if match.is_too_high:
         return (
             State.UNKNOWN,
             Reason.NEAR_LIMIT,
-            f"high enough to lie on another: {figures(match.seat)}",
+            f"high enough to be too long, or on another: {figures(match.seat)}",
         )
     return State.SEATED, Reason.OK, figures(match.seat)
 

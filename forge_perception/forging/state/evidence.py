@@ -133,25 +133,24 @@ def is_held(die: Die, residual: Residual, body: Array) -> bool:
     return bool(np.percentile(residual.excess[far], 10) > settings.min_object * 2)
 
 
-def is_behind(residual: Residual, body: Array, tool: Array) -> bool:
-    """Whether it comes out from just behind the tool, as a gripper's fingers do."""
-    own, other = (residual.image.points[rows] for rows in (body, tool))
+def is_behind(residual: Residual, body: Array, other: Array, depth: float) -> bool:
+    """Whether the two touch in the image, and are there less than that far apart in depth."""
+    first, second = (residual.image.points[rows] for rows in (body, other))
     gap = 3 * residual.image.pitch_at(1)
-    found, nearest = cKDTree(rays_of(other)).query(rays_of(own), distance_upper_bound=gap)
-    steps = own[found < gap, 2] - other[nearest[found < gap], 2]
-    return bool(
-        len(steps) >= MIN_POINTS and abs(steps).min() < FINGER * residual.settings.min_object
-    )
+    found, nearest = cKDTree(rays_of(second)).query(rays_of(first), distance_upper_bound=gap)
+    steps = first[found < gap, 2] - second[nearest[found < gap], 2]
+    return bool(len(steps) >= MIN_POINTS and abs(steps).min() < depth)
 
 
 def kinds_of(die: Die, residual: Residual, bodies: list[Array], workpiece: Array) -> list[Reason]:
     """`workpiece` marks the points that are labelled forging, or that a taught part fits."""
     held = [is_held(die, residual, body) for body in bodies]
     tools = [body for body, own in zip(bodies, held, strict=True) if own]
+    finger = FINGER * residual.settings.min_object
     smallest, kinds = min((seat.area for seat in die.seats), default=0.0), []
     for body, own in zip(bodies, held, strict=True):
         rows = body[workpiece[body]]
-        if own or any(is_behind(residual, body, tool) for tool in tools):
+        if own or any(is_behind(residual, body, tool, finger) for tool in tools):
             points = residual.in_work_frame(rows)
             over_seat = np.any([seat.distance(points) == 0 for seat in die.seats] or [rows < 0], 0)
             holds_one = residual.image.area_of(rows[over_seat]) > smallest / 2
@@ -176,6 +175,15 @@ def blank_patch(die: Die, residual: Residual, stations: list[StationEvidence]) -
         if not each.match and (each.seat.cells & cells).any():
             each.blank = text
     return text
+
+
+def share_empty(die: Die, residual: Residual, seat: Seating, parts: list[Array]) -> float:
+    """A tall part's rays go on to the next station, whose own part may be what they meet."""
+    rows = np.concatenate([np.empty(0, int), *parts])
+    depth = apply(np.linalg.inv(die.sensor_pose), seat.points.mean(0))[2]
+    behind = rows[residual.image.points[rows, 2] > depth]
+    behind = behind[seat.distance(residual.in_work_frame(behind)) > 0]
+    return residual.share_seen(seat.cells & die.empty.fill[1], behind)
 
 
 def gather(die: Die, residual: Residual, forging: Array) -> Evidence:
@@ -215,10 +223,9 @@ def gather(die: Die, residual: Residual, forging: Array) -> Evidence:
             owners = [] if nearest.match else [nearest]  # it lies beside that seat
         for own in owners:
             own.intruders.append(intruders[-1])
+    parts = [each.match.rows[each.match.explained] for each in stations if each.match]
     for own in stations:
-        own.seen = (
-            own.match.seen if own.match else residual.share_seen(own.seat.cells & die.empty.fill[1])
-        )
+        own.seen = own.match.seen if own.match else share_empty(die, residual, own.seat, parts)
         if own.match and own.match.seat.offset > residual.settings.seat_offset:
             rows = own.match.rows[own.match.inliers]
             stray = Intruder(Reason.UNMATCHED_WORKPIECE, place_of(residual.in_work_frame(rows)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid
-from forge_perception.forging.preprocess.bounding_box import ROUND, wrap
+from forge_perception.forging.preprocess.bounding_box import wrap
 from forge_perception.forging.preprocess.voxels import in_large_clusters, subsample
 from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.result import Seat
@@ -101,7 +101,10 @@ class Match:
         surface, (rows, past), residual = self.surface, self.seen_past, self.residual
         each = self.stage.area / len(rows) * surface.core.sum() / self.stage.surface.core.sum()
         lacking = surface.points[rows[past & ~surface.optional[rows]]]
-        least = max(residual.body_points * residual.pitch**2 / each, MIN_POINTS)
+        area = min(
+            residual.settings.min_area, self.stage.area * residual.settings.size_tolerance / 2
+        )
+        least = max(area, MIN_POINTS * residual.pitch**2, 2 * MIN_POINTS * each) / each
         return lacking[in_large_clusters(lacking, 1.5 * max(surface.pitch, np.sqrt(each)), least)]
 
     @cached_property
@@ -122,12 +125,11 @@ class Match:
     def pose(self) -> Array:
         """The fit's. A standing billet that is longer seems lifted, but its middle only half so."""
         stage, settings, seat = self.stage, self.residual.settings, self.seat
-        stands = stage.symmetry == ROUND and stage.extent[2] > stage.extent[0] / 2
         in_seat = (
             seat.offset < settings.seat_offset and np.degrees(seat.tilt) < settings.seat_angle_deg
         )
         longer = abs(seat.lift) < min(settings.size_tolerance * stage.extent[2], settings.seat_lift)
-        if stands and in_seat and longer and not len(stage.flash):
+        if stage.stands and in_seat and longer:
             return np.asarray(self.fit.pose @ rigid(translation=[0, 0, -seat.lift / 2]))
         return self.fit.pose
 
@@ -153,9 +155,14 @@ class Match:
         return bool(tall and (abs(self.fit.stretch - 1) < limit).all())
 
     @property
-    def could_be_stacked(self) -> bool:
-        """A part that is thinner than `seat_lift` is within that limit on top of another."""
-        return self.seat.lift > max(self.stage.thickness - self.tolerance, self.stage.thickness / 2)
+    def is_too_high(self) -> bool:
+        """Within `seat_lift`, a thin part could lie on another, or a billet stand too tall."""
+        stage, lift = self.stage, self.seat.lift - self.tolerance
+        if stage.stands:
+            return (
+                lift > stage.extent[2] * self.residual.settings.size_tolerance + stage.height_sigma
+            )
+        return self.seat.lift > max(stage.thickness - self.tolerance, stage.thickness / 2)
 
     @property
     def runs_on(self) -> bool:

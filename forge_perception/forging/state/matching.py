@@ -21,6 +21,7 @@ from forge_perception.forging.state.residual import SIGMAS, Residual
 from forge_perception.forging.state.surface import Surface
 
 COARSE_POINTS = 500
+SEARCH_AREAS = 3  # times the part's own
 RIVALS = 3  # rough poses that are refined in full
 
 
@@ -53,16 +54,26 @@ def match_stage(
 
     scales = np.geomspace(max(reach, 2 * fine), 2 * fine, 6)
     # Rigid at first, or a part that is far off would stretch to its points and not move to them.
-    fit = run(Fit(start), COARSE_POINTS, scales, RIGID)
-    fit = run(fit, COARSE_POINTS, scales[1:], free)
+    rough = run(Fit(start), COARSE_POINTS, scales, RIGID)
+    # Wide enough to find the far end of a part that is too long or too short.
+    wide = max(scales[1], min(2 * free * stage.extent[0], residual.settings.min_object))
+    fit = run(rough, COARSE_POINTS, np.geomspace(wide, 2 * fine, 5), free)
     fit = run(fit, FINE_POINTS, np.full(4, fine), free)
     # A stretch that the data do not call for would only loosen the pose.
     error = Match(stage, surface, fit, residual, near).stretch_sigma
     called_for = abs(fit.stretch - 1) > np.minimum(SIGMAS * error, free + error)
     called_for[0] |= stage.is_bar  # which is sawn to length
-    sigma = np.where(called_for, free, np.maximum(2 * stage.stretch_sigma, free / 50))
-    fit = run(fit, FINE_POINTS, np.full(3, fine), sigma)
-    return Match(stage, surface, fit, residual, rows_around(stage, fit.pose, residual, rows))
+    usual = np.maximum(2 * stage.stretch_sigma, free / 50)
+
+    def finish(fit: Fit, steps: int, stretch_sigma: Array) -> Match:
+        fit = run(fit, FINE_POINTS, np.full(steps, fine), stretch_sigma)
+        return Match(stage, surface, fit, residual, rows_around(stage, fit.pose, residual, rows))
+
+    match = finish(fit, 3, np.where(called_for, free, usual))
+    if match.has_taught_size:
+        return match
+    # Seen from one side, a stretch can also stand in for a shift.
+    return max(match, finish(rough, 6, usual), key=lambda each: each.score)
 
 
 def match_seat(stage: Stage, residual: Residual, rows: Array) -> Match | None:
@@ -90,7 +101,11 @@ def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -
     search, seat = stage.search, np.linalg.inv(residual.drift) @ stage.seat
     if residual.image.area_of(body) < stage.area * residual.settings.min_seen / 2:
         return []
-    rough = search.candidates(residual.image.points[body], residual.scene)
+    # Of a body as large as a gripper, only the end toward the seat can be searched in time.
+    points = residual.image.points[body]
+    nearest = np.argsort(np.linalg.norm(points - seat[:3, 3], axis=1))
+    count = round(SEARCH_AREAS * np.prod(stage.extent[:2] + stage.extent[2]) / residual.pitch**2)
+    rough = search.candidates(points[np.sort(nearest[:count])], residual.scene, SEARCH_AREAS)
     poses = [replace(fit, pose=least_turned(stage, fit.pose, seat)) for fit in rough]
     found = [
         match_stage(stage, search.surface, fit.pose, search.table.step, residual, rows)

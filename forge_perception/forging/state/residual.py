@@ -97,12 +97,17 @@ class Residual:
         groups = euclidean_clusters(self.image.points[rows], link, self.body_points)
         return [rows[group] for group in groups]
 
-    def share_seen(self, cells: Array) -> float:
-        """How much of the empty die agrees with this frame, within a mask (H, W) of its cells."""
+    def share_seen(self, cells: Array, behind: Array) -> float:
+        """How much of the empty die agrees with this frame, within a mask (H, W) of its cells.
+
+        The rows `behind` count too: the camera saw them through the place in question.
+        """
         expected = np.count_nonzero(cells) / self.image.spacing**2
         if expected < self.body_points:
             return 0.0
-        return count_share(cells.ravel()[self.cells] & self.agrees, expected)
+        agrees = self.agrees.copy()
+        agrees[behind] = True
+        return count_share(cells.ravel()[self.cells] & agrees, expected)
 
     def largest_blank(self, watched: Array, least: float, overhead: float) -> Array:
         """The cells (H, W) of a patch of `least` m2 or more that is `watched` and has lost its

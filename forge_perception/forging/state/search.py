@@ -33,8 +33,11 @@ class PoseSearch:
         own = self.surface
         return PairTable.of(own.points[own.core], own.normals[own.core], own.pitch)
 
-    def candidates(self, points: Array, scene: Scene) -> list[Fit]:
-        """Distinct poses, good to a few pitches, the best first. `points` may be the part's."""
+    def candidates(self, points: Array, scene: Scene, most: float = MAX_AREAS) -> list[Fit]:
+        """Distinct poses, good to a few pitches, the best first. `points` may be the part's.
+
+        The effort grows with their area, up to `most` times the model's.
+        """
         surface, step = self.surface, self.table.step
         if len(points) < 3 or not len(self.table.pairs[1]):
             return []
@@ -42,7 +45,7 @@ class PoseSearch:
         dense = points[voxel_sample(points, max(surface.pitch, step / 4))]
         normals = fit_normals(sample, dense, 12)[0]
         normals *= np.where((normals * sample).sum(1) > 0, -1, 1)[:, None]
-        areas = float(np.clip(len(sample) / (2 * MODEL_POINTS), 1, MAX_AREAS))
+        areas = float(np.clip(len(sample) / (2 * MODEL_POINTS), 1, most))
         rough = self.table.poses(sample, normals, round(VOTERS * areas))
         trials = self.distinct([Fit(pose) for pose in rough], 2 * step, round(TRIALS * areas))
         scored = [self.refined(fit, sample, scene) for fit in trials]

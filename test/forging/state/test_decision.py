@@ -91,6 +91,7 @@ BAD = {
     "broken": [at("left", forging(keep=0.045))],
     "short billet": [at("right", billet(0.09))],
     "long billet": [at("right", billet(0.11))],
+    "long slug": [at("right", slug(0.066))],
     "short slug": [at("right", slug(0.054))],
     "offcut": [at("right", billet(0.025))],
     "the other station's part": [at("right", forging(), z=0.018)],
@@ -154,6 +155,32 @@ def test_what_the_ram_hid_in_most_taught_frames_is_watched_if_one_showed_it(high
     )
     assert [segmenter.segment(frame(ram=ram, seed=5)).state for ram in (0.17, 0.3)] == ["empty"] * 2
     assert segmenter.segment(frame((CUBE, pose(0, 0.09)), ram=0.3)).state != "empty"
+
+
+@pytest.mark.parametrize("length", [0.054, 0.066])
+def test_a_small_bar_a_tenth_off_its_length_is_not_seated_though_one_end_fits(length):
+    die = calibrate_die([frame()]).teach("a", [frame(at("right", billet(0.06, 0.006), yaw=90))])
+    bar = at("right", billet(length, 0.006), x=0.003, yaw=90)
+    assert Segmenter(die=die).segment(frame(bar, seed=1)).state != "seated"
+
+
+def test_a_seat_is_empty_though_the_part_behind_it_fills_its_rays():
+    front, back = (
+        at("right", slug(0.07, 0.015), y=-0.04),
+        at("right", block(0.08, 0.07, 0.015), y=0.03),
+    )
+    die = calibrate_die([frame()]).teach("front", [frame(front)]).teach("back", [frame(back)])
+    assert states(Segmenter(die=die).segment(frame(back, seed=1))) == ["empty", "seated"]
+
+
+def test_a_cropped_cloud_is_watched_above_its_own_points_too():
+    def cropped(*things, seed=0):
+        points = frame(*things, ram=1.0, seed=seed)
+        return points[(abs(moved(CAMERA, points)[:, :2]) < [0.16, 0.1]).all(1)]
+
+    segmenter = Segmenter(die=calibrate_die([cropped()]).teach("a", [cropped(PART)]))
+    assert segmenter.segment(cropped(seed=1)).state == "empty"
+    assert segmenter.segment(cropped((CUBE, pose(0.05, 0.08, 0.06)))).state != "empty"
 
 
 def test_a_gripper_under_the_upper_dies_edge_is_not_the_upper_die(taught):

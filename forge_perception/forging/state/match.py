@@ -198,9 +198,10 @@ class Match:
         own |= self.over_core & (abs(self.offsets[1]) < tolerance)
         if len(stage.flash) and len(rest := np.flatnonzero(~own)):
             points, width = self.points[rest], self.residual.settings.flash_width
-            beyond, nearest = stage.flash_tree.query(points[:, :2])
-            curl = tolerance * np.minimum(2 * beyond / width, 1)
-            rise = points[:, 2] - stage.flash[nearest, 2]
+            # The nearest may be low on the flash's edge, so the highest of a few gives its level.
+            beyond, nearest = stage.flash_tree.query(points[:, :2], [*range(1, MIN_POINTS + 1)])
+            curl = tolerance * np.minimum(2 * beyond[:, 0] / width, 1)
+            rise = points[:, 2] - stage.flash[nearest, 2].max(1)
             beside = stage.plan_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
             own[rest] = beside & (rise < 1.5 * tolerance + curl) & (rise > -3 * tolerance)
         return np.asarray(own)

@@ -25,7 +25,7 @@ from forge_perception.forging.reference.die_file import read_die
 from forge_perception.forging.reference.frames import MAX_FRAMES
 from forge_perception.forging.reference.teach import check_names, teach_stage
 from forge_perception.forging.result import CALIBRATE
-from forge_perception.forging.settings import SEAT_LIMITS, SegmenterSettings
+from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report.die_picture import die_picture
 from forge_perception.ros.running import NO_ROS
 from forge_perception.settings import UNITS, check_pose, write_params
@@ -135,7 +135,7 @@ def teach(options: Namespace) -> None:
     grasp = from_pose(options.grasp) if options.grasp else None
     mesh = read_mesh(options.mesh, options.mesh_unit or "") if options.mesh else None
     # Limits in the parameters file serve every station; those given here are this one's own.
-    limits = {name: getattr(settings, name) for name in SEAT_LIMITS if name in options}
+    limits = {name: value for name, value in settings.seat_limits.items() if name in options}
     with frames_of(options, params, "Seat the next part, and press Enter. ") as frames:
         die = teach_stage(
             die, options.station, frames, options.stage, mesh, grasp, settings, limits

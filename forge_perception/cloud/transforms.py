@@ -71,6 +71,16 @@ def align(source: Array, target: Array) -> Array:
     return rigid(rotation, target_centre - rotation @ source_centre)
 
 
+def is_rigid(matrix: Array) -> bool:
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
+        return False
+    rotation = matrix[:3, :3]
+    is_turn = (
+        np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) and np.linalg.det(rotation) > 0
+    )
+    return bool(is_turn and np.allclose(matrix[3], [0, 0, 0, 1]))
+
+
 def exp_twist(twist: Array) -> Array:
     """The small motion (4, 4) of a rotation vector and a shift (6,)."""
     return rigid(turn(*twist[:3].tolist()), twist[3:])

@@ -19,7 +19,7 @@ from forge_perception.sim.press.press import Press, random_press
 from forge_perception.sim.press.scene import Frame
 
 STATES = ("empty", "seated", "misplaced", "seated", "misplaced") * 2  # of each press's frames
-BAD_FRAMES_PER_PRESS = 30
+BAD_FRAMES_PER_PRESS = 60
 EMPTY_FRAMES = 3  # to calibrate with, at most
 PRESS, TEACHING, FRAME, BAD_FRAME, OCCUPANCY = range(5)  # streams of random numbers
 

@@ -98,7 +98,7 @@ def surface_of(model: ArrayLike | Mesh, pitch: float) -> tuple[Surface, Array]:
             points[rows] - centre, normals[rows], rows >= 0, none, none, pitch, rows < 0
         )
         return whole, rigid(translation=centre)
-    points = np.unique(finite(model, "model"), axis=0)
+    points = finite(np.unique(finite(model, "model"), axis=0), "model")
     eye, points = viewpoint_of(points)[:3, 3], points[without_outliers(points)]
     # Of points spread evenly over a surface, the ninth nearest is 1.7 pitches away.
     own = float(np.median(cKDTree(points).query(points[:: len(points) // 2000 + 1], [10])[0])) / 1.7

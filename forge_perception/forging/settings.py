@@ -101,6 +101,10 @@ class SegmenterSettings(PipelineSettings):
             raise SettingsError(f"workspace must give its lowest corner first: {self.workspace}")
 
     @property
+    def seat_limits(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in SEAT_LIMITS}
+
+    @property
     def min_area(self) -> float:
         """m2 from which a body counts: half of the smallest object may be out of sight."""
         return self.min_object**2 / 2

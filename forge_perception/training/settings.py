@@ -44,7 +44,7 @@ class PressSource(Settings):
         "empty, seated and misplaced ones; bad ones; or each occupancy of four stations",
         choices=("ordinary", "bad", "occupancy"),
     )
-    count: int = setting(1000, "frames; a die has 10, 30 or 16 of them", limits=(1, 10**6))
+    count: int = setting(1000, "frames; a die has 10, 60 or 16 of them", limits=(1, 10**6))
     points: int = setting(307_200, "in a frame; 3145728 is a full one", limits=(5000, 4_000_000))
     teaching_frames: int = setting(5, "of each stage; the empty die has up to 3", limits=(1, 50))
     teaching_points: int = setting(

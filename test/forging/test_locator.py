@@ -51,7 +51,9 @@ def test_a_model_may_be_points_all_round_the_part(in_camera):
     assert np.linalg.norm(corners[:, None] - true, axis=2).min(1).max() < 0.002
 
 
-@pytest.mark.parametrize("model", [np.ones((10, 3)), np.ones((99, 3)), np.zeros((9, 2))])
+@pytest.mark.parametrize(
+    "model", [np.ones((10, 3)), np.ones((99, 3)), np.zeros((9, 2)), np.tile(np.eye(3), (40, 1))]
+)
 def test_what_is_no_model_is_refused(model):
     with pytest.raises(CloudError):
         PartLocator(model)
@@ -69,3 +71,9 @@ def test_exactly_the_two_levers_of_a_real_scan(cli, reference):
             np.linalg.norm(moved(each, model) - moved(true, model), axis=1) for each in motions
         ]
         assert min(each.max() for each in errors) < 0.001
+
+
+def test_a_scene_smaller_than_the_part_has_no_part():
+    model = trimesh.sample.sample_surface(trimesh.creation.box((0.08, 0.05, 0.03)), 900, seed=0)[0]
+    speck = np.random.default_rng(0).normal([0.001, 0.001, 1.001], 1e-5, (200, 3))
+    assert PartLocator(model).locate(speck) == []

@@ -100,15 +100,6 @@ def clusters(points: Array, link: float) -> list[Array]:
     return sorted(split, key=len, reverse=True)
 
 
-def without_strays(points: Array, pitch: float) -> Array:
-    """Drops the lone points, such as flying pixels, that would stretch an outline."""
-    grid = Grid2D.around(points, 1.2 * pitch, 2 * pitch)
-    cells, counts = grid.locate(points)[0], np.zeros(grid.shape)
-    np.add.at(counts, cells, 1)
-    company = ndimage.uniform_filter(counts, 3)[cells]
-    return np.asarray(points[company >= 0.45 * np.median(company)])
-
-
 def face_pitch(points: Array) -> float:
     """The pitch on the die face, of points that are levelled on it."""
     return pitch_of(points[abs(points[:, 2]) < 0.002])

@@ -23,13 +23,9 @@ def with_mesh(stage: Stage, mesh: Mesh, match: Match) -> Stage:
         to_model = np.linalg.inv(stage.seat) @ found.motion @ locator.origin
         _, along, across = locator.surface.offsets(apply(np.linalg.inv(to_model), seen))
         on_mesh = np.mean(np.hypot(along, np.maximum(across - 2 * own.pitch, 0)) < match.tolerance)
-        tried.append(
-            (
-                on_mesh - np.mean(abs(along).clip(0, match.tolerance)) / match.tolerance / 4,
-                on_mesh,
-                to_model,
-            )
-        )
+        # Of poses that all fit, as on a part that is nearly symmetric, the closest wins.
+        miss = np.minimum(abs(along) / match.tolerance, 1).mean()
+        tried.append((on_mesh - miss / 4, on_mesh, to_model))
     _, share, to_model = max(tried, key=lambda each: each[0], default=(0, 0, np.eye(4)))
     if share < 1 - 2 * settings.max_misfit:
         sizes = " x ".join(f"{size * 1e3:.0f}" for size in np.ptp(mesh.vertices, axis=0))

@@ -18,7 +18,7 @@ from forge_perception.forging.reference.empty_die import EmptyDie
 from forge_perception.forging.reference.stage import Stage, Station
 from forge_perception.forging.reference.top_view import TopView
 from forge_perception.forging.reference.upper_die import HANGING, Footprint
-from forge_perception.forging.settings import DEFAULT_STAGE, SEAT_LIMITS, SegmenterSettings
+from forge_perception.forging.settings import DEFAULT_STAGE, SegmenterSettings
 
 PLAN_CELL = 0.002  # m
 
@@ -89,7 +89,7 @@ class Die:
         from forge_perception.forging.reference.teach import teach_stage
 
         given = SegmenterSettings(**settings)
-        limits = {name: getattr(given, name) for name in SEAT_LIMITS if name in settings}
+        limits = {name: value for name, value in given.seat_limits.items() if name in settings}
         shape = read_mesh(Path(mesh)) if isinstance(mesh, str | Path) else mesh
         return teach_stage(self, station, frames, stage, shape, grasp, given, limits)
 

@@ -12,7 +12,7 @@ from forge_perception.forging.preprocess.depth_image import in_view
 
 MAX_FRAMES = 50
 MIN_POINTS = 500
-MAX_RANGE = 20.0  # m
+MIN_RANGE, MAX_RANGE = 0.01, 20.0  # m
 
 
 def valid_points(frames: Sequence[ArrayLike]) -> list[Array]:
@@ -33,7 +33,7 @@ def valid_points(frames: Sequence[ArrayLike]) -> list[Array]:
             problem = "it is not in a camera's frame, with z pointing from the camera to the die"
         elif np.median(seen[:, 2]) > MAX_RANGE:
             problem = f"it is over {MAX_RANGE:g} m from the camera: its unit is probably mm, not m"
-        elif len(seen) < MIN_POINTS:
+        elif len(seen := seen[(seen[:, 2] > MIN_RANGE) & (seen[:, 2] < MAX_RANGE)]) < MIN_POINTS:
             problem = f"it has only {len(seen)} valid points"
         else:
             clouds.append(seen)

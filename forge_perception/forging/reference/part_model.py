@@ -46,13 +46,12 @@ class Sighting:
         rows = np.union1d(body, np.concatenate([g for g in groups if np.isin(g, body).any()]))
         return cls(residual, body, rows[without_outliers(points[rows])])
 
-    def box(self) -> tuple[Array, Array]:
-        """Its pose in the frame's camera, and its size."""
+    def box_pose(self) -> Array:
+        """Of the box around it, in the frame's camera."""
         points = voxel_means(self.residual.in_work_frame(self.rows), 2 * self.residual.pitch)
         centre, yaw, _ = oriented_box(points[:, :2])
         pose = rigid(turn(z=yaw), [*centre, (points[:, 2].min() + points[:, 2].max()) / 2])
-        size = np.ptp(apply(np.linalg.inv(pose), self.residual.in_work_frame(self.rows)), axis=0)
-        return np.linalg.inv(self.residual.to_work) @ pose, size
+        return np.asarray(np.linalg.inv(self.residual.to_work) @ pose)
 
 
 def hull_of(

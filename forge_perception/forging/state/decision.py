@@ -81,8 +81,7 @@ def words(intruder: Intruder) -> str:
 
 
 def limits_of(die: Die | None, settings: SegmenterSettings) -> dict[str, Limits]:
-    shared = {name: getattr(settings, name) for name in SEAT_LIMITS}
-    return {station.name: shared | station.limits for station in (die.stations if die else ())}
+    return {each.name: settings.seat_limits | each.limits for each in (die.stations if die else ())}
 
 
 def refusal(die: Die | None, settings: SegmenterSettings, code: Reason, text: str) -> Judgement:

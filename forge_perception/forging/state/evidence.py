@@ -61,8 +61,10 @@ def die_moved(die: Die, residual: Residual) -> str:
         return f"only {agreeing:.0%} of the frame agrees with the calibrated die"
     if drift > settings.max_drift:
         return f"the die has moved {drift * 1e3:.0f} mm in the camera's view"
-    # Whatever is put on a die can only bring it nearer.
-    for body in residual.bodies(residual.farther[watched[residual.farther]])[:1]:
+    # Whatever is put on a die can only bring it nearer. What lies behind the ram's edge is unknown.
+    past = residual.farther[watched[residual.farther]]
+    past = past[die.empty.band.high.ravel()[residual.cells[past]] < die.overhead(settings)]
+    for body in residual.bodies(past)[:1]:
         if len(body) > MOVED_BODIES * residual.body_points:
             place = place_of(residual.in_work_frame(body))
             return f"the die has moved or lost a piece: the camera sees past it at {place}"
@@ -70,7 +72,13 @@ def die_moved(die: Die, residual: Residual) -> str:
 
 
 def best_of(matches: list[Match | None]) -> Match | None:
-    return max((m for m in matches if m and m.is_part), key=lambda m: m.score, default=None)
+    """The taught part that fits best, unless the same part in another size fits clearly better."""
+    found = [match for match in matches if match]
+    if not (best := max((m for m in found if m.is_part), key=lambda m: m.score, default=None)):
+        return None
+    clearly = best.score + abs(best.score) * best.residual.settings.size_tolerance
+    resized = (m for m in found if m.stage is best.stage and not m.has_taught_size)
+    return None if any(match.score > clearly for match in resized) else best
 
 
 def is_close(match: Match) -> bool:

@@ -149,7 +149,8 @@ class Match:
         limit = np.maximum(settings.size_tolerance, 2.5 * stage.stretch_sigma)
         # A part that seems to have sunk into its seat is not as tall as the taught one.
         sunk = -self.seat.lift * (self.seat.offset < settings.seat_offset)
-        tall = sunk < max(settings.size_tolerance * stage.extent[2], self.depth_tolerance)
+        slack = self.tolerance + stage.height_sigma if stage.stands else self.depth_tolerance
+        tall = sunk < max(settings.size_tolerance * stage.extent[2], slack)
         # Only a change that the points could not have shown gets the benefit of the doubt.
         limit = np.clip(SIGMAS * self.stretch_sigma, limit, limit + self.stretch_sigma)
         return bool(tall and (abs(self.fit.stretch - 1) < limit).all())

@@ -72,8 +72,12 @@ def match_stage(
     match = finish(fit, 3, np.where(called_for, free, usual))
     if match.has_taught_size:
         return match
-    # Seen from one side, a stretch can also stand in for a shift.
-    return max(match, finish(rough, 6, usual), key=lambda each: each.score)
+    # Seen from one side, a stretch can also stand in for a shift. But every point of a part that is
+    # too small fits the taught size too, so what the camera sees past counts against each.
+    return max(
+        (match, finish(rough, 6, usual)),
+        key=lambda each: each.score - each.seen_past[1].mean() * stage.area,
+    )
 
 
 def match_seat(stage: Stage, residual: Residual, rows: Array) -> Match | None:

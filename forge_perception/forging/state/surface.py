@@ -122,7 +122,7 @@ class Surface:
 
 def fit_normals(points: Array, around: Array, count: int) -> tuple[Array, Array]:
     """Normals, of either sign, of the planes through that many neighbours; and their RMS error."""
-    near = around[cKDTree(around).query(points, min(count, len(around)))[1]]
+    near = around[cKDTree(around).query(points, [*range(1, min(count, len(around)) + 1)])[1]]
     near -= near.mean(1, keepdims=True)
     variances, axes = np.linalg.eigh(near.transpose(0, 2, 1) @ near / near.shape[1])
     return axes[..., 0], np.sqrt(abs(variances[:, 0]))

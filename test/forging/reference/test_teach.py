@@ -119,6 +119,12 @@ def test_what_glare_hid_at_calibration_is_taken_from_the_teaching_frames():
     assert after.empty.fill[1].sum() > before.empty.fill[1].sum() + 400
 
 
+@pytest.mark.parametrize("grasp", [np.zeros(7), np.diag([1, 1, -1, 1]), np.eye(4) * 1000])
+def test_a_grasp_that_is_no_pose_is_refused(empty, grasp):
+    with pytest.raises(SettingsError, match="grasp must be"):
+        empty.teach("a", [frame(PART)], grasp=grasp)
+
+
 def test_a_taught_grasp_frame_moves_with_the_part(empty):
     grasp = np.linalg.inv(CAMERA) @ pose(-0.09, 0.04, 0.02, roll=180)
     segmenter = Segmenter(die=empty.teach("a", [frame(PART)], grasp=grasp))

@@ -280,3 +280,21 @@ def test_presses_of_another_simulator(reference, die, bad, figure, value):
         assert getattr(results[2].workpieces[0].seat, figure) == pytest.approx(value, abs=5e-4)
     if die == "gear":
         np.testing.assert_allclose(results[0].cavities[0].extent[:2], 0.163, atol=0.004)
+
+
+def test_two_thin_parts_are_not_one_where_they_overhang_the_die():
+    def plates(height, seed=0):
+        return frame(at("right", block(0.05, 0.07, height), y=0.085), seed=seed)
+
+    segmenter = Segmenter(die=calibrate_die([frame(seed=1)]).teach("trim", [plates(0.006, 2)]))
+    assert segmenter.segment(plates(0.006)).state == "seated"
+    assert segmenter.segment(plates(0.012)).state in ("misplaced", "unknown")
+
+
+def test_a_small_slug_may_lack_less_than_the_scale_on_a_die():
+    def slugs(height, seed=0):
+        return frame(at("right", slug(height, 0.015)), seed=seed)
+
+    segmenter = Segmenter(die=calibrate_die([frame(seed=1)]).teach("upset", [slugs(0.025, 2)]))
+    assert segmenter.segment(slugs(0.0245)).state == "seated"
+    assert segmenter.segment(slugs(0.0225)).state in ("misplaced", "unknown")

@@ -54,7 +54,7 @@ def thickness_of(sighting: Sighting) -> float:
     top = points[:, 2] >= np.percentile(points[:, 2], 90)
     along_rays = np.median(residual.excess[sighting.body[top]])
     above = np.median(parting_surface(residual, points)[0][top])
-    return float(min(along_rays, 2 * above) if above > residual.tolerance else along_rays)
+    return float(min(along_rays, 2 * max(above, residual.tolerance)))
 
 
 def merged_stage(

@@ -29,8 +29,12 @@ class Seating:
 
     name: str
     points: Array  # (K, 3) on its parts, in the work frame
-    cells: Array  # (H, W) of the empty die that those parts cover
+    covered: list[Array]  # for each of those parts, the cells (H, W) of the empty die behind it
     area: float  # m2 of the smallest of them, across the rays
+
+    @cached_property
+    def cells(self) -> Array:
+        return np.asarray(np.any(self.covered, 0))
 
     @cached_property
     def plan(self) -> tuple[Grid2D, Array]:
@@ -113,14 +117,14 @@ class Die:
             points = [apply(self.sensor_pose @ s.seat, s.surface.points) for s in station.stages]
             covered = [self.stage_cells(stage) for stage in station.stages]
             area = min(each.sum() for each in covered) * empty.cell**2
-            seats.append(Seating(station.name, np.concatenate(points), np.any(covered, 0), area))
+            seats.append(Seating(station.name, np.concatenate(points), covered, area))
         for impression in () if seats else self.top_view.impressions:
             rows = impression.grid.read(impression.depth, empty.points, 0) > 0
             rows &= empty.points[:, 2] < impression.deepest
             cells = rows[empty.fill[0]] & empty.fill[1]
             # Its billet is not known, and may be much smaller than the impression.
             if rows.sum() > 3:
-                seats.append(Seating("", empty.points[rows], cells, impression.area / 3))
+                seats.append(Seating("", empty.points[rows], [cells], impression.area / 3))
         return seats
 
     @cached_property

@@ -186,12 +186,15 @@ def blank_patch(die: Die, residual: Residual, stations: list[StationEvidence]) -
 
 
 def share_empty(die: Die, residual: Residual, seat: Seating, parts: list[Array]) -> float:
-    """A tall part's rays go on to the next station, whose own part may be what they meet."""
+    """The least over its stages: a small billet could hide in a seat that is mostly in sight.
+
+    A tall part's rays go on to the next station, whose own part may be what they meet.
+    """
     rows = np.concatenate([np.empty(0, int), *parts])
     depth = apply(np.linalg.inv(die.sensor_pose), seat.points.mean(0))[2]
     behind = rows[residual.image.points[rows, 2] > depth]
     behind = behind[seat.distance(residual.in_work_frame(behind)) > 0]
-    return residual.share_seen(seat.cells & die.empty.fill[1], behind)
+    return min(residual.share_seen(cells & die.empty.fill[1], behind) for cells in seat.covered)
 
 
 def gather(die: Die, residual: Residual, forging: Array) -> Evidence:

@@ -163,7 +163,7 @@ class Match:
             return (
                 lift > stage.extent[2] * self.residual.settings.size_tolerance + stage.height_sigma
             )
-        return self.seat.lift > max(stage.thickness - self.tolerance, stage.thickness / 2)
+        return self.seat.lift > stage.thickness / 2  # nearer to two parts than to one
 
     @property
     def runs_on(self) -> bool:

@@ -298,3 +298,13 @@ def test_a_small_slug_may_lack_less_than_the_scale_on_a_die():
     segmenter = Segmenter(die=calibrate_die([frame(seed=1)]).teach("upset", [slugs(0.025, 2)]))
     assert segmenter.segment(slugs(0.0245)).state == "seated"
     assert segmenter.segment(slugs(0.0225)).state in ("misplaced", "unknown")
+
+
+def test_an_empty_seat_shows_the_place_of_each_of_its_stages():
+    small = at("right", block(0.02, 0.03, 0.02))
+    die = calibrate_die([frame(seed=1)])
+    die = die.teach("right", [frame(at("right", block(0.09, 0.12, 0.01)), seed=2)], stage="large")
+    segmenter = Segmenter(die=die.teach("right", [frame(small, seed=3)], stage="small"))
+    assert segmenter.segment(frame()).stations["right"].state == "empty"
+    glare = block(0.06, 0.08, 0.002), pose(-0.09, 0)  # a larger blank, elsewhere
+    assert segmenter.segment(frame(small, glare, erase=(0, 1))).stations["right"].state == "unknown"

@@ -163,7 +163,14 @@ class Match:
             return (
                 lift > stage.extent[2] * self.residual.settings.size_tolerance + stage.height_sigma
             )
-        return self.seat.lift > stage.thickness / 2  # nearer to two parts than to one
+        if self.seat.lift > stage.thickness / 2:  # nearer to two parts than to one
+            return True
+        # Its hull rises with it, and would explain something flat that sticks out from under it.
+        if lift <= 0 or len(stage.flash):
+            return False
+        reach = self.residual.tolerance + self.surface.pitch
+        beside = stage.plan_tree.query(self.points[:, :2])[0] > reach
+        return bool(self.residual.bodies(self.rows[beside]))
 
     @property
     def runs_on(self) -> bool:

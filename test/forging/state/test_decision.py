@@ -308,3 +308,10 @@ def test_an_empty_seat_shows_the_place_of_each_of_its_stages():
     assert segmenter.segment(frame()).stations["right"].state == "empty"
     glare = block(0.06, 0.08, 0.002), pose(-0.09, 0)  # a larger blank, elsewhere
     assert segmenter.segment(frame(small, glare, erase=(0, 1))).stations["right"].state == "unknown"
+
+
+@pytest.mark.parametrize("height", [0.005, 0.007])
+def test_a_billet_on_a_thin_part_is_not_seated(taught, height):
+    raised, under = at("right", billet(), z=height), at("right", block(0.05, 0.09, height))
+    assert taught.segment(frame(raised)).state == "seated"
+    assert taught.segment(frame(raised, under)).state in ("misplaced", "unknown")

@@ -50,6 +50,7 @@ def run(module: str, name: str) -> int:
     for number in SIGNALS:  # Python drops its handlers as it exits, and the second may come then
         signal.signal(number, signal.SIG_IGN)
     node.destroy_node()
+    executor.shutdown()  # or the collector may free its guard first, and print a traceback
     rclpy.shutdown()
     return 0
 

@@ -103,7 +103,7 @@ def test_the_simulated_cell_serves_a_subscriber_tf_and_the_example(tmp_path, cel
     places = np.array(re.findall(r"at (\S+) (\S+) (\S+) in base", printed.read_text()), float)
     assert max(np.linalg.norm(places - hole.center, axis=1).min() for hole in cell.holes) < 5e-5
     assert "seated, so strike" in printed.read_text()
-    assert "finish: seated (part) at" in printed.read_text()
+    assert "finish: seated (forging) at" in printed.read_text()
 
 
 def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):

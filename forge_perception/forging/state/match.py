@@ -158,15 +158,14 @@ class Match:
     @property
     def is_too_high(self) -> bool:
         """Within `seat_lift`, a thin part could lie on another, or a billet stand too tall."""
-        stage, lift = self.stage, self.seat.lift - self.tolerance
+        stage, lift = self.stage, self.seat.lift
         if stage.stands:
-            return (
-                lift > stage.extent[2] * self.residual.settings.size_tolerance + stage.height_sigma
-            )
-        if self.seat.lift > stage.thickness / 2:  # nearer to two parts than to one
+            varies = stage.extent[2] * self.residual.settings.size_tolerance
+            return bool(lift > np.hypot(varies, self.tolerance) + stage.height_sigma)
+        if lift > stage.thickness / 2:  # nearer to two parts than to one
             return True
         # Its hull rises with it, and would explain something flat that sticks out from under it.
-        if lift <= 0 or len(stage.flash):
+        if lift <= self.tolerance or len(stage.flash):
             return False
         reach = self.residual.tolerance + self.surface.pitch
         beside = stage.plan_tree.query(self.points[:, :2])[0] > reach

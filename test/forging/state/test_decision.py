@@ -291,13 +291,14 @@ def test_two_thin_parts_are_not_one_where_they_overhang_the_die():
     assert segmenter.segment(plates(0.012)).state in ("misplaced", "unknown")
 
 
-def test_a_small_slug_may_lack_less_than_the_scale_on_a_die():
+def test_a_tenth_of_a_small_slug_counts_though_scale_may_be_as_high():
     def slugs(height, seed=0):
         return frame(at("right", slug(height, 0.015)), seed=seed)
 
     segmenter = Segmenter(die=calibrate_die([frame(seed=1)]).teach("upset", [slugs(0.025, 2)]))
     assert segmenter.segment(slugs(0.0245)).state == "seated"
-    assert segmenter.segment(slugs(0.0225)).state in ("misplaced", "unknown")
+    for height in (0.0225, 0.0275):
+        assert segmenter.segment(slugs(height)).state in ("misplaced", "unknown")
 
 
 def test_an_empty_seat_shows_the_place_of_each_of_its_stages():

@@ -89,7 +89,7 @@ def forging(seed: int) -> None:
             crop_and_level(as_points(cloud), rigid(), segmenter.extent),
             np.full(len(cloud), 255, np.uint8),
         )
-        labels[view.index] = segmenter.label(view, exhaustive=True)[0]
+        labels[view.index] = segmenter.label(view, exhaustive=True)
         return labels
 
     for points in (FULL_FRAME // 10, FULL_FRAME):

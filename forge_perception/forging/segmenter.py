@@ -94,7 +94,7 @@ class Segmenter(Labeler):
         cropped = crop_and_level(cloud, pose, self.extent, self.workspace, level=not die)
         labels = np.full(len(cloud), Label.INVALID, np.uint8)
         if len(cropped.points):
-            labels[cropped.index] = self.label(cropped, die.top_view if die else None)[0]
+            labels[cropped.index] = self.label(cropped, die.top_view if die else None)
         return labels
 
     @one_blas_thread

@@ -1,4 +1,4 @@
-"""The segmenter's settings. Every limit of the decision is here, or is learnt by `teach`."""
+"""The segmenter's settings. `decide` takes its limits from here and from what `teach` learnt."""
 
 from dataclasses import dataclass
 

@@ -28,4 +28,4 @@ def warm_up_die(die: Die, settings: SegmenterSettings) -> None:
         rows = np.arange(len(image.points))
         stage.search.candidates(image.points, residual.scene)
         if match := match_seat(stage, residual, rows):
-            _ = match.is_part, match.score, stage.plan_tree, die.upper_die
+            _ = match.is_part, match.score, stage.xy_tree, die.upper_die

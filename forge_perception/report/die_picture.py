@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from forge_perception.cloud.transforms import apply
-from forge_perception.forging.reference.die import Die
+from forge_perception.forging.reference.die import Die, inside
 from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report import colors
@@ -41,9 +41,9 @@ def draw_camera_view(axes: Any, die: Die, settings: SegmenterSettings) -> None:
 
 
 def draw_from_above(axes: Any, die: Die, stage: Stage | None) -> None:
-    low, high = die.bounds + np.array([[-0.1, -0.1, -0.15], [0.1, 0.1, 0.06]])
+    box = die.bounds + np.array([[-0.1, -0.1, -0.15], [0.1, 0.1, 0.06]])
     points = die.empty.points
-    points = points[((points >= low) & (points <= high)).all(1)]
+    points = points[inside(points, box)]
     paint = np.tile(SHEET, (len(points), 1))
     title = "The work frame from above. Each blue outline should follow an impression."
     if stage:

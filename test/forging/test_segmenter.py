@@ -77,7 +77,7 @@ def test_labels_follow_their_points_through_any_order_and_invalid_ones(segmenter
 
 def test_a_dense_cloud_gets_the_labels_that_the_head_would_give_each_point(segmenter):
     view = crop_and_level(as_points(shapes.die(SEATED, 400_000)[0]), rigid(), segmenter.extent)
-    assert miou(segmenter.label(view, exhaustive=True)[0], segmenter.label(view)[0]) > 99.5
+    assert miou(segmenter.label(view, exhaustive=True), segmenter.label(view)) > 99.5
 
 
 @pytest.mark.parametrize("billet", [None, SEATED, ON_THE_FACE])

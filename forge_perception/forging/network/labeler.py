@@ -25,8 +25,8 @@ class Labeler:
 
     def label(
         self, view: CroppedCloud, die: TopView | None = None, exhaustive: bool = False
-    ) -> tuple[Array, Array]:
-        """The labels of the view's points, and PBNet's confidence in those of its sample.
+    ) -> Array:
+        """The labels of the view's points.
 
         Only doubtful points of a dense cloud go through the head, unless `exhaustive`.
         """
@@ -43,7 +43,7 @@ class Labeler:
             if len(view.sample) == len(view.points):
                 labels = np.empty_like(sampled)
                 labels[view.sample] = sampled
-                return labels, confidence
+                return labels
             sure = confidence > (1 if exhaustive else SURE)
             labels = spread_labels(view.points, view.sample, sampled, sure, self.extent)
             doubtful = np.flatnonzero(labels == DOUBT)
@@ -53,4 +53,4 @@ class Labeler:
                 scores = torch.cat([self.network.classify(chunk, maps) for chunk in chunks])
                 labels[doubtful] = scores.argmax(1).byte().cpu().numpy()
         labels[view.sample] = sampled
-        return labels, confidence
+        return labels

@@ -15,8 +15,7 @@ def with_blind_spots_filled(die: Die, frames: list[tuple[Residual, Array]]) -> D
     """Each frame comes with its taught part's points in the work frame, which stay out."""
     empty, settings = die.empty, frames[0][0].settings
     overhead, (nearest, seen) = empty.points[:, 2] > die.overhead(settings), empty.fill
-    space, found = die.space(settings), []
-    space[1, 2] = min(space[1, 2], die.overhead(settings))
+    space, found = die.lower_space(settings), []
     uncovered = np.zeros(seen.shape, bool)
     for residual, part in frames:
         cells, excess = residual.cells, residual.excess

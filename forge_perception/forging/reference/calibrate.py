@@ -115,7 +115,7 @@ def calibrate_die(frames: Sequence[ArrayLike], **settings: Any) -> Die:
     if len(images) > 1:
         noise = max(noise, float(np.median([scatter(each) for each in residuals])))
         die = Die(*surveyed(merged(aligned, noise), noise, no_parts), die.walls)
-    residuals = [Residual.of(die.empty, image.points, limits) for image in images]
+        residuals = [Residual.of(die.empty, image.points, limits) for image in images]
     if problems := {
         k: text for k, each in enumerate(residuals) if (text := disagreement(die, each))
     }:

@@ -20,7 +20,7 @@ from forge_perception.forging.reference.top_view import TopView
 from forge_perception.forging.reference.upper_die import HANGING, Footprint
 from forge_perception.forging.settings import DEFAULT_STAGE, SegmenterSettings
 
-PLAN_CELL = 0.002  # m
+DISTANCE_CELL = 0.002  # m
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Seating:
         return np.asarray(np.any(self.covered, 0))
 
     @cached_property
-    def plan(self) -> tuple[Grid2D, Array]:
+    def distance_map(self) -> tuple[Grid2D, Array]:
         """From above, the distance to the least convex shape around its parts."""
-        grid = Grid2D.around(self.points, PLAN_CELL, 0.05)
+        grid = Grid2D.around(self.points, DISTANCE_CELL, 0.05)
         return grid, ndimage.distance_transform_edt(~grid.hull(self.points)) * grid.cell
 
     def distance(self, points: Array) -> Array:
         """Sideways, of points in the work frame; 0 over the seat."""
-        grid, distances = self.plan
+        grid, distances = self.distance_map
         end = grid.origin + (np.array(grid.shape) - 1) * grid.cell
         beyond = np.linalg.norm(points[:, :2] - points[:, :2].clip(grid.origin, end), axis=1)
         return np.asarray(grid.nearest(distances[..., None], points)[:, 0] + beyond)
@@ -153,10 +153,15 @@ class Die:
         """The height above which nothing rests on the lower die."""
         return float(self.bounds[1, 2] + HANGING * settings.min_object)
 
-    def watched(self, settings: SegmenterSettings) -> Array:
-        """The cells (H, W) in which the camera saw the lower die and its surroundings."""
+    def lower_space(self, settings: SegmenterSettings) -> Array:
+        """(2, 3) of the die space, up to `overhead`."""
         box = self.space(settings)
         box[1, 2] = min(box[1, 2], self.overhead(settings))
+        return box
+
+    def watched(self, settings: SegmenterSettings) -> Array:
+        """The cells (H, W) in which the camera saw the lower die and its surroundings."""
+        box = self.lower_space(settings)
         if (key := (box.tobytes(), settings.max_drift)) not in self.last_watched:
             rows, seen = self.empty.fill
             self.last_watched.clear()

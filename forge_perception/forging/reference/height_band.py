@@ -13,6 +13,7 @@ from scipy import ndimage
 from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.depth_image import DepthImage, lens_of, pixel_of
 from forge_perception.forging.preprocess.grid import Grid2D
+from forge_perception.forging.state.registration import moved
 
 
 @njit(cache=True, nogil=True)
@@ -21,10 +22,7 @@ def compare_heights(
 ) -> tuple[Array, Array]:
     excess, cells = np.full(len(points), np.nan, np.float32), np.zeros(len(points), np.int32)
     for i in range(len(points)):
-        a, b, c = points[i, 0], points[i, 1], points[i, 2]
-        x = pose[0, 0] * a + pose[0, 1] * b + pose[0, 2] * c + pose[0, 3]
-        y = pose[1, 0] * a + pose[1, 1] * b + pose[1, 2] * c + pose[1, 3]
-        z = pose[2, 0] * a + pose[2, 1] * b + pose[2, 2] * c + pose[2, 3]
+        x, y, z = moved(pose, points[i, 0], points[i, 1], points[i, 2])
         v, u = pixel_of(x, y, z, lens)
         if 0 <= v < high.shape[0] and 0 <= u < high.shape[1]:
             row, column = int(v), int(u)

@@ -1,6 +1,6 @@
 """A stage's model, from frames of good parts that have been laid on one another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -98,7 +98,7 @@ def build_stage(name: str, sightings: list[Sighting], to_models: list[Array], se
     # Where the part sinks into the die's band, its points end though it does not.
     outline = find_outline(points, core & ~optional & (excess > 2 * residual.tolerance), eye, pitch)
     hull = hull_of(sightings, [seat @ m for m in to_models], seen, np.linalg.inv(seat)[2])
-    stage = Stage(
+    return Stage(
         name,
         Surface(points, normals, core, *outline, pitch, optional),
         hull,
@@ -106,8 +106,5 @@ def build_stage(name: str, sightings: list[Sighting], to_models: list[Array], se
         seat,
         np.ptp(points, axis=0),
         area * core.mean(),
-        points[flash],
-    )
-    return replace(
-        stage, flash=stage.flash if len(stage.flash) >= residual.body_points else points[:0]
+        points[flash] if flash.sum() >= residual.body_points else points[:0],
     )

@@ -54,7 +54,7 @@ class Stage:
         return cKDTree(self.flash[:, :2])
 
     @cached_property
-    def plan_tree(self) -> cKDTree:
+    def xy_tree(self) -> cKDTree:
         """Of all its points, seen from above."""
         return cKDTree(self.surface.points[:, :2])
 

@@ -1,5 +1,6 @@
 """Accounts for everything in a frame that the empty die lacks: taught parts, and other bodies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -71,7 +72,7 @@ def die_moved(die: Die, residual: Residual) -> str:
     return ""
 
 
-def best_of(matches: list[Match | None]) -> Match | None:
+def best_of(matches: Sequence[Match | None]) -> Match | None:
     """The taught part that fits best, unless the same part in another size fits clearly better."""
     found = [match for match in matches if match]
     if not (best := max((m for m in found if m.is_part), key=lambda m: m.score, default=None)):
@@ -118,9 +119,9 @@ def search_body(
         found = [
             match
             for stage in die.stations[number].stages
-            for match in match_anywhere(stage, residual, rows, rows)
+            for match in match_anywhere(stage, residual, rows)
         ]
-        if not (best := best_of([*found])):
+        if not (best := best_of(found)):
             continue
         in_other_seat = min(distances) == 0 < distances[number]
         if in_other_seat or (own.match and own.match.score >= best.score):

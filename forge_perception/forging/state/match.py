@@ -168,7 +168,7 @@ class Match:
         if lift <= self.tolerance or len(stage.flash):
             return False
         reach = self.residual.tolerance + self.surface.pitch
-        beside = stage.plan_tree.query(self.points[:, :2])[0] > reach
+        beside = stage.xy_tree.query(self.points[:, :2])[0] > reach
         return bool(self.residual.bodies(self.rows[beside]))
 
     @property
@@ -209,7 +209,7 @@ class Match:
             beyond, nearest = stage.flash_tree.query(points[:, :2], [*range(1, MIN_POINTS + 1)])
             curl = tolerance * np.minimum(2 * beyond[:, 0] / width, 1)
             rise = points[:, 2] - stage.flash[nearest, 2].max(1)
-            beside = stage.plan_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
+            beside = stage.xy_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
             own[rest] = beside & (rise < 1.5 * tolerance + curl) & (rise > -3 * tolerance)
         return np.asarray(own)
 

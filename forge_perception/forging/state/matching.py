@@ -43,10 +43,9 @@ def match_stage(
     fine = float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
 
     # With thin flash too, of which `nearer` would hold only what the noise has raised.
-    thin = residual.raised[residual.excess[residual.raised] <= residual.tolerance]
-    fitted = (
-        np.append(near, rows_around(stage, start, residual, thin)) if len(stage.flash) else near
-    )
+    fitted = near
+    if len(stage.flash):
+        fitted = np.append(near, rows_around(stage, start, residual, residual.thin))
 
     def run(fit: Fit, count: int, scales: Array, stretch_sigma: Array | float) -> Fit:
         points = residual.image.points[subsample(fitted, count)]
@@ -100,8 +99,8 @@ def least_turned(stage: Stage, pose: Array, seat: Array) -> Array:
     return np.asarray(pose @ turn_about(stage.axis, -angle))
 
 
-def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -> list[Match]:
-    """The best few poses of it on that body, among those rows."""
+def match_anywhere(stage: Stage, residual: Residual, body: Array) -> list[Match]:
+    """The best few poses of it on that body."""
     search, seat = stage.search, np.linalg.inv(residual.drift) @ stage.seat
     if residual.image.area_of(body) < stage.area * residual.settings.min_seen / 2:
         return []
@@ -112,7 +111,7 @@ def match_anywhere(stage: Stage, residual: Residual, body: Array, rows: Array) -
     rough = search.candidates(points[np.sort(nearest[:count])], residual.scene, SEARCH_AREAS)
     poses = [replace(fit, pose=least_turned(stage, fit.pose, seat)) for fit in rough]
     found = [
-        match_stage(stage, search.surface, fit.pose, search.table.step, residual, rows)
+        match_stage(stage, search.surface, fit.pose, search.table.step, residual, body)
         for fit in search.distinct(poses, search.table.step, RIVALS)
     ]
     return [match for match in found if match]

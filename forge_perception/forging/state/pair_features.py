@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from forge_perception.arrays import Array
+from forge_perception.cloud.transforms import unit
 from forge_perception.forging.preprocess.voxels import voxel_sample
 
 MODEL_POINTS = 250
@@ -15,8 +16,7 @@ MAX_PAIRS = 150  # of one feature; a flat part has thousands, which only cost ti
 
 def frames_about(points: Array, normals: Array) -> Array:
     """For each point a pose (4, 4) at it, with z along its normal."""
-    x = np.cross(normals, np.eye(3)[abs(normals).argmin(1)])
-    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    x = unit(np.cross(normals, np.eye(3)[abs(normals).argmin(1)]))
     frames = np.tile(np.eye(4), (len(points), 1, 1))
     frames[:, :3] = np.stack([x, np.cross(normals, x), normals, points], -1)
     return frames

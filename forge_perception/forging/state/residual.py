@@ -66,6 +66,11 @@ class Residual:
         return np.flatnonzero(self.excess > max(SIGMAS * self.empty.noise / 2, MIN_RISE))
 
     @cached_property
+    def thin(self) -> Array:
+        """Those of them that are no higher than scale may be."""
+        return np.asarray(self.raised[self.excess[self.raised] <= self.tolerance])
+
+    @cached_property
     def farther(self) -> Array:
         return self.without_strays(np.flatnonzero(self.excess < -self.tolerance))
 

@@ -66,7 +66,7 @@ def surface_offsets(lookup: Lookup, normals: Array, points: Array) -> tuple[Arra
 class Surface:
     points: Array  # (K, 3) in the model's frame, whose origin is near their middle
     normals: Array  # (K, 3), outward
-    core: Array  # (K,) false on flash, which has no part in a pose
+    core: Array  # (K,) false on flash, which counts little in a pose
     outline: Array  # (L, 3) on the edges that the camera saw past
     outward: Array  # (L, 3) their normals, square to the camera's ray
     pitch: float  # m between the points

@@ -12,8 +12,8 @@ import torch
 from benchmarks.timing import Timing, memory, report
 from forge_perception.forging.network.architecture import PRESETS as FORGING
 from forge_perception.forging.network.pbnet import PBNet
-from forge_perception.holes.architecture import PRESETS as HOLES
-from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.holes.network.architecture import PRESETS as HOLES
+from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mech_eye import FULL_FRAME
 from forge_perception.training import forging_data, hole_data

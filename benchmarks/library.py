@@ -21,7 +21,7 @@ from forge_perception.evaluation.metrics import Confusion
 from forge_perception.forging.network.architecture import CLASSES, PRESETS
 from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.forging.preprocess.crop import crop_and_level
-from forge_perception.holes.circle import Circle
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.models.script import inference
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.mech_eye import FULL_FRAME

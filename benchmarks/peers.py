@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from forge_perception.arrays import Array
 from forge_perception.forging.network.pbnet import MFAM, PBNet
-from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.holes.measure.circle import Circle, fit_circle
 from forge_perception.models.file import load_model
 
 

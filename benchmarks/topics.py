@@ -24,7 +24,7 @@ from forge_perception.cli.learn import write_cell
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import to_pose
 from forge_perception.evaluation.hole_scores import Tally
-from forge_perception.holes.circle import Circle
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.ros import messages, transforms
 from forge_perception.ros.controller import Controller, controller, started
 from forge_perception.ros.demo import table_of, values_of

@@ -12,8 +12,8 @@ from forge_perception.cli.inspect import Inputs
 from forge_perception.cli.options import claim, say
 from forge_perception.cloud.transforms import from_pose, to_pose
 from forge_perception.errors import CloudError
-from forge_perception.holes import calibration
-from forge_perception.holes.calibration import Sighting, reference_hole
+from forge_perception.holes.scan import calibration
+from forge_perception.holes.scan.calibration import Observation, reference_hole
 from forge_perception.settings import write_params
 
 ROUNDS = 6
@@ -44,9 +44,9 @@ def edge(options: Namespace) -> None:
     save(inputs, {"edge_offset": round(offset, 8), "edge_sigma": round(sigma, 8)}, residuals)
 
 
-def passes_of(inputs: Inputs) -> list[list[Sighting]]:
+def passes_of(inputs: Inputs) -> list[list[Observation]]:
     scans = (scan for path in input_paths(inputs.options) for scan, *_ in inputs.scans(path))
-    return [seen for scan in scans for seen in calibration.sightings(inputs.inspector, scan)]
+    return [seen for scan in scans for seen in calibration.observations(inputs.inspector, scan)]
 
 
 def time_offset(options: Namespace) -> None:
@@ -66,9 +66,9 @@ def hand_eye(options: Namespace) -> None:
     inputs = inputs_for(options)
     for _ in range(ROUNDS):
         seen = []
-        for sightings in passes_of(inputs):
-            hole = reference_hole([each.hole for each in sightings], options.diameter)
-            seen += [each for each in sightings if each.hole is hole]
+        for observations in passes_of(inputs):
+            hole = reference_hole([each.hole for each in observations], options.diameter)
+            seen += [each for each in observations if each.hole is hole]
         correction, residuals = calibration.hand_eye_correction(seen)
         pose = to_pose(from_pose(inputs.scan_settings.hand_eye) @ correction)
         inputs.scan_settings = replace(inputs.scan_settings, hand_eye=tuple(pose))

@@ -15,8 +15,8 @@ from forge_perception.evaluation.hole_scores import Tally
 from forge_perception.evaluation.metrics import Confusion
 from forge_perception.forging.network.architecture import CLASSES
 from forge_perception.forging.segmenter import Segmenter
-from forge_perception.holes.circle import Circle
 from forge_perception.holes.inspector import HoleInspector
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.report.pictures import frames_picture, holes_picture
 from forge_perception.report.records import hole_table, table_record
 from forge_perception.settings import read_params

@@ -13,12 +13,13 @@ from forge_perception.cloud.bags import Bag
 from forge_perception.cloud.files import is_bag, write_labeled
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.errors import SettingsError
-from forge_perception.holes import study as gauge
-from forge_perception.holes.assembly import inspect_scan
-from forge_perception.holes.collector import Scan
-from forge_perception.holes.inspector import HoleInspector, Inspection
-from forge_perception.holes.replay import replay_scans
+from forge_perception.holes.inspector import HoleInspector
+from forge_perception.holes.result import Inspection
+from forge_perception.holes.scan.assembly import inspect_scan
+from forge_perception.holes.scan.collector import Scan
+from forge_perception.holes.scan.replay import replay_scans
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
+from forge_perception.holes.tolerance import statistics as gauge
 from forge_perception.progress import tracked
 from forge_perception.report.page import SUFFIXES, write_inspection
 from forge_perception.report.records import (

@@ -18,8 +18,8 @@ from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
-from forge_perception.holes.chbs_net import CHBSNet
 from forge_perception.holes.inspector import HoleInspector
+from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.holes.settings import InspectorSettings
 from forge_perception.models import script
 from forge_perception.models.file import load_model

@@ -9,13 +9,13 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.evaluation.metrics import TEST_STREAM, Confusion
-from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.holes.detect.spacing import measure_spacing
 from forge_perception.holes.inspector import HoleInspector
-from forge_perception.holes.measure import Hole, measure, sector_probability
-from forge_perception.holes.nominals import Nominal
-from forge_perception.holes.rim import BAND
-from forge_perception.holes.sampling import survey
-from forge_perception.holes.tolerances import check_hole
+from forge_perception.holes.measure.circle import Circle, fit_circle
+from forge_perception.holes.measure.edge import BAND
+from forge_perception.holes.measure.hole import measure, sector_probability
+from forge_perception.holes.result import Hole, Nominal
+from forge_perception.holes.tolerance.verdict import check_hole
 from forge_perception.progress import tracked
 from forge_perception.sim.scans import Effects, Scan, scan_sheet
 from forge_perception.sim.sheets import Sheet, random_sheet
@@ -94,10 +94,10 @@ def ablate(
 ) -> tuple[list[Hole], list[Circle], float]:
     """The holes with every proposal accepted; plain fits to the network's points; the gap."""
     cloud, settings = as_points(scan.points), inspector.settings
-    sampling = survey(cloud, np.eye(3)[2:])
+    spacing = measure_spacing(cloud, np.eye(3)[2:])
     unjudged, plain = [], []
-    for region, edge, rows, probability in inspector.judged_regions(
-        cloud, sampling, settings, Stopwatch()
+    for region, edge, rows, probability in inspector.classify_regions(
+        cloud, spacing, settings, Stopwatch()
     ):
         confusion.add(true_boundary(region, scan.rims, rows), probability > 0.5)
         accepted = measure(region, edge, np.ones(len(edge.angles)), settings, np.empty(0))
@@ -109,7 +109,7 @@ def ablate(
             plain.append(
                 fit_circle(cloud[region.index[rows[probability > 0.5]]].astype(float), steps=4)
             )
-    return unjudged, plain, sampling.gap
+    return unjudged, plain, spacing.gap
 
 
 def score_holes(

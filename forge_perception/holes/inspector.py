@@ -1,7 +1,7 @@
 """The hole pipeline that the node, the CLI and Python users share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,17 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
-from forge_perception.holes.candidates import distinct
-from forge_perception.holes.chbs_net import CHBSNet
-from forge_perception.holes.graph import describe, draw_points, stack
-from forge_perception.holes.measure import Hole, measure, sector_probability
-from forge_perception.holes.nominals import Nominal, read_nominals
-from forge_perception.holes.regions import find_regions
-from forge_perception.holes.rim import Edge, Region, find_edge
-from forge_perception.holes.sampling import Sampling, survey
+from forge_perception.holes.detect.candidates import drop_duplicates
+from forge_perception.holes.detect.regions import find_regions
+from forge_perception.holes.detect.spacing import Spacing, measure_spacing
+from forge_perception.holes.measure.edge import Edge, Region, find_edge
+from forge_perception.holes.measure.hole import measure, sector_probability
+from forge_perception.holes.network.chbs_net import CHBSNet
+from forge_perception.holes.network.features import batch_tensors, point_features, sample_rows
+from forge_perception.holes.result import Hole, Inspection, Nominal
 from forge_perception.holes.settings import InspectorSettings
-from forge_perception.holes.tolerances import Check, datum_rows, judge_part
+from forge_perception.holes.tolerance.nominals import read_nominals
+from forge_perception.holes.tolerance.verdict import datum_rows, judge_part
 from forge_perception.machine import one_blas_thread
 from forge_perception.models.file import load_model
 from forge_perception.models.script import choose_device, freeze, inference
@@ -32,28 +33,6 @@ BATCH = 8  # regions through the network at once
 RESOLVED = 7  # gaps across the smallest hole that is reliably found
 GAPS = (0.00001, 0.0011)  # m between points, outside which a scan is not one to measure holes in
 RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
-
-
-@dataclass(frozen=True)
-class Inspection:
-    holes: list[Hole]  # by x, then y
-    verdict: str  # pass, fail or undecided; `measured` without nominals
-    reason: str
-    checks: list[Check]  # one per nominal hole
-    part_pose: Array | None
-    boundary: Array  # rows of the input that are a hole's boundary
-    gap: float  # m, the widest gap between the scan's points
-    settings: InspectorSettings
-    model_sha256: str
-    times: dict[str, float]  # s per stage
-
-    def labels(self, points: Array) -> Array:
-        """For the points that were inspected: 1 on a hole's boundary, 255 if invalid, else 0."""
-        labels = np.where(
-            np.isfinite(points[:, 0] + points[:, 1] + points[:, 2]), np.uint8(0), np.uint8(255)
-        )
-        labels[self.boundary] = 1
-        return labels
 
 
 def nominals_of(settings: InspectorSettings) -> list[Nominal]:
@@ -99,21 +78,21 @@ class HoleInspector:
     def probabilities(self, regions: list[Array]) -> Array:
         """(B, N): for the features of B regions, each point's probability of being boundary."""
         with inference():
-            scores = self.network(*stack(regions, self.sizes, self.device))
+            scores = self.network(*batch_tensors(regions, self.sizes, self.device))
             return np.asarray((scores[..., 1] - scores[..., 0]).sigmoid().cpu())
 
-    def judged_regions(
-        self, points: Array, sampling: Sampling, settings: InspectorSettings, watch: Stopwatch
+    def classify_regions(
+        self, points: Array, spacing: Spacing, settings: InspectorSettings, watch: Stopwatch
     ) -> Iterator[tuple[Region, Edge, Array, Array]]:
         """Each proposed region, its edge, the rows that CHBS-Net saw, and their probabilities."""
         regions = find_regions(
-            points, sampling, settings.min_diameter / 2, settings.max_diameter / 2
+            points, spacing, settings.min_diameter / 2, settings.max_diameter / 2
         )
         while batch := list(islice(regions, BATCH)):
             edges = [find_edge(region) for region in batch]
-            rows = [draw_points(region, self.sizes.points) for region in batch]
+            rows = [sample_rows(region, self.sizes.points) for region in batch]
             watch.lap("search")
-            judged = self.probabilities(list(map(describe, batch, edges, rows)))
+            judged = self.probabilities(list(map(point_features, batch, edges, rows)))
             watch.lap("network")
             yield from zip(batch, edges, rows, judged, strict=True)
             watch.lap("fit")
@@ -139,30 +118,31 @@ class HoleInspector:
         sides = unit(
             np.reshape(settings.toward_sensor if toward is None else toward, (-1, 3)).astype(float)
         )
-        sampling = survey(cloud, sides)
-        check_gap(sampling.gap)
+        spacing = measure_spacing(cloud, sides)
+        check_gap(spacing.gap)
         low, high = (
             settings.min_diameter * (1 - RANGE_SLACK),
             settings.max_diameter * (1 + RANGE_SLACK / 4),
         )
         found: list[tuple[Hole, Array]] = []
-        for region, edge, rows, probability in self.judged_regions(
-            cloud, sampling, settings, watch
+        for region, edge, rows, probability in self.classify_regions(
+            cloud, spacing, settings, watch
         ):
             sectors = sector_probability(region, edge, rows, probability)
             measured = measure(region, edge, sectors, settings, np.cumsum(passes))
             if measured and low <= measured[0].diameter <= high:
                 found.append(measured)
-        merits = np.reshape(
+        scores = np.reshape(
             [[*hole.center, hole.radius, hole.coverage] for hole, _ in found], (-1, 5)
         )
         found = sorted(
-            (found[k] for k in distinct(merits)), key=lambda each: tuple(each[0].center.round(3))
+            (found[k] for k in drop_duplicates(scores)),
+            key=lambda each: tuple(each[0].center.round(3)),
         )
         holes = [hole for hole, _ in found]
         boundary = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in found)])
-        part = judge_part(holes, nominals, cloud, sampling.gap, settings)
-        if (smallest := RESOLVED * sampling.gap) > settings.min_diameter:
+        part = judge_part(holes, nominals, cloud, spacing.gap, settings)
+        if (smallest := RESOLVED * spacing.gap) > settings.min_diameter:
             coarse = f"holes under {smallest * 1e3:.1f} mm may be missed at this pitch"
             part = replace(part, reason=f"{part.reason}; {coarse}")
         watch.lap("verdict")
@@ -173,7 +153,7 @@ class HoleInspector:
             part.checks,
             part.pose,
             boundary,
-            sampling.gap,
+            spacing.gap,
             settings,
             self.model.sha256,
             watch.laps,

@@ -18,8 +18,8 @@ from forge_perception.holes.settings import ScanSettings
 if TYPE_CHECKING:
     from forge_perception.forging.result import Body, Segmentation, StationResult
     from forge_perception.forging.segmenter import Segmenter
-    from forge_perception.holes.collector import Scan
-    from forge_perception.holes.inspector import Inspection
+    from forge_perception.holes.result import Inspection
+    from forge_perception.holes.scan.collector import Scan
 
 FORMAT_VERSION = 1
 FIGURES = ("radius", "radius_sigma", "center_sigma", "roundness", "coverage", "confidence")

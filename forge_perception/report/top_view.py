@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about
-from forge_perception.holes.circle import Circle
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.report.records import Record, hole_rows
 
 MAX_POINTS = 2_000_000

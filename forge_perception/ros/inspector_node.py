@@ -13,9 +13,10 @@ from visualization_msgs.msg import MarkerArray
 from forge_perception.cloud.points import MAX_POINTS
 from forge_perception.cloud.timeline import SECOND
 from forge_perception.cloud.transforms import axes_about, rigid
-from forge_perception.holes.assembly import ScanAssembler, inspect_scan
-from forge_perception.holes.collector import Scan
-from forge_perception.holes.inspector import HoleInspector, Inspection, nominals_of
+from forge_perception.holes.inspector import HoleInspector, nominals_of
+from forge_perception.holes.result import Inspection
+from forge_perception.holes.scan.assembly import ScanAssembler, inspect_scan
+from forge_perception.holes.scan.collector import Scan
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
 from forge_perception.report.page import file_stem, write_inspection
 from forge_perception.report.records import hole_table, inspection_record, scan_source

@@ -11,8 +11,8 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid
 from forge_perception.forging.result import Segmentation
 from forge_perception.forging.segmenter import Segmenter
-from forge_perception.holes.circle import Circle
-from forge_perception.holes.inspector import Inspection
+from forge_perception.holes.measure.circle import Circle
+from forge_perception.holes.result import Inspection
 from forge_perception.report import colors
 from forge_perception.report.records import hole_verdicts
 from forge_perception.ros.messages import pose_message, xyz

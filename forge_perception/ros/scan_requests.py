@@ -4,7 +4,7 @@ import time
 
 from rclpy.task import Future
 
-from forge_perception.holes.assembly import ScanAssembler
+from forge_perception.holes.scan.assembly import ScanAssembler
 
 Answer = tuple[bool, str]
 QUIET = 0.04  # s without a profile after the call that show none to be on its way

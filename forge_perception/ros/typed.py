@@ -10,7 +10,7 @@ from geometry_msgs.msg import Point, Vector3
 
 from forge_perception.arrays import Array
 from forge_perception.forging.result import Body, Judgement, Seat, Segmentation, StationResult
-from forge_perception.holes.inspector import Inspection
+from forge_perception.holes.result import Inspection
 from forge_perception.report.records import FIGURES, hole_verdicts
 from forge_perception.ros.messages import pose_message, xyz
 

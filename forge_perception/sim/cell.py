@@ -8,7 +8,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, to_pose, turn
-from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.holes.measure.circle import Circle, fit_circle
 from forge_perception.sim.gocator import Gocator, Pass
 from forge_perception.sim.meshes import Mesh, box, join
 from forge_perception.sim.press.camera import SPARSE, VGA, Conditions

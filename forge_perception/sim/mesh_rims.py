@@ -6,7 +6,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from forge_perception.cloud.transforms import rigid
-from forge_perception.holes.circle import fit_circle
+from forge_perception.holes.measure.circle import fit_circle
 from forge_perception.sim.meshes import Mesh
 from forge_perception.sim.sheets import Sheet
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn
-from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.holes.measure.circle import Circle, fit_circle
 from forge_perception.sim.gocator import Gocator, Pass
 from forge_perception.sim.meshes import join
 from forge_perception.sim.sheets import Sheet, support

@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
-from forge_perception.holes.architecture import CHBSArchitecture
-from forge_perception.holes.graph import describe, draw_points, stack
-from forge_perception.holes.regions import find_regions
-from forge_perception.holes.rim import Region, find_edge
-from forge_perception.holes.sampling import survey
+from forge_perception.holes.detect.regions import find_regions
+from forge_perception.holes.detect.spacing import measure_spacing
+from forge_perception.holes.measure.edge import Region, find_edge
+from forge_perception.holes.network.architecture import CHBSArchitecture
+from forge_perception.holes.network.features import batch_tensors, point_features, sample_rows
 from forge_perception.sim.scans import EFFECTS, Scan, scan_sheet
 from forge_perception.sim.sheets import Sheet, random_sheet
 from forge_perception.training.forging_data import TRAINING_STREAM
@@ -74,9 +74,9 @@ def lessons(scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int) -
         scan = scans(number)
         points = as_points(scan.points)
         found = []
-        for region in find_regions(points, survey(points, np.eye(3)[2:]), 0.002, 0.06):
-            rows = draw_points(region, sizes.points)
-            features = describe(region, find_edge(region), rows)
+        for region in find_regions(points, measure_spacing(points, np.eye(3)[2:]), 0.002, 0.06):
+            rows = sample_rows(region, sizes.points)
+            features = point_features(region, find_edge(region), rows)
             found.append((features, true_boundary(region, scan.rims, rows)))
         return found
 
@@ -98,7 +98,7 @@ def lessons(scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int) -
             inputs.append(mirrored(rng, features[order]))
             truth.append(labels[order])
         target = torch.from_numpy(np.concatenate(truth)).long()
-        return [target, *stack(inputs, sizes, torch.device("cpu"))]
+        return [target, *batch_tensors(inputs, sizes, torch.device("cpu"))]
 
     def loss(network: nn.Module, target: Tensor, *inputs: Tensor) -> Tensor:
         scores = network(*inputs).flatten(0, 1)

@@ -13,8 +13,8 @@ from forge_perception.errors import SettingsError
 from forge_perception.forging.network import architecture as pbnet_sizes
 from forge_perception.forging.network.architecture import CLASSES
 from forge_perception.forging.network.pbnet import PBNet
-from forge_perception.holes import architecture as chbs_sizes
-from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.holes.network import architecture as chbs_sizes
+from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.models.file import Network, load_model
 from forge_perception.models.script import choose_device
 from forge_perception.sim.forge import CONDITIONS

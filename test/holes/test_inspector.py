@@ -10,7 +10,7 @@ from forge_perception.cloud.meshes import read_mesh
 from forge_perception.cloud.transforms import apply, rigid
 from forge_perception.errors import CloudError
 from forge_perception.evaluation.hole_scores import held_out_scans, score_holes
-from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.models.file import load_model, save_model
 from forge_perception.sim.mesh_rims import sheet_from_mesh
 from forge_perception.sim.scans import EFFECTS, scan_sheet

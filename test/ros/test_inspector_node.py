@@ -14,7 +14,7 @@ from visualization_msgs.msg import MarkerArray
 
 from forge_perception import read_cloud
 from forge_perception.cloud.transforms import rigid, turn
-from forge_perception.holes.circle import Circle
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.ros.demo import table_of, values_of
 from forge_perception.ros.messages import header_at, pose_message, transform_message
 from forge_perception.ros.sim_cell import profile_message

@@ -17,7 +17,7 @@ from forge_perception.cloud.transforms import rigid, to_pose
 from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.network.architecture import CLASSES, PRESETS
 from forge_perception.forging.network.pbnet import PBNet
-from forge_perception.holes.chbs_net import CHBSNet
+from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.models.file import load_model
 from forge_perception.settings import write_params
 from forge_perception.sim.forge import CONDITIONS

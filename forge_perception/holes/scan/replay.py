@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from forge_perception.cloud.bags import Bag
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.timeline import SECOND
-from forge_perception.holes.assembly import ScanAssembler
-from forge_perception.holes.collector import Scan
+from forge_perception.holes.scan.assembly import ScanAssembler
+from forge_perception.holes.scan.collector import Scan
 from forge_perception.holes.settings import ScanSettings
 
 

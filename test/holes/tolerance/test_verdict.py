@@ -5,7 +5,7 @@ from shapes import HOLES
 
 from forge_perception.cloud.transforms import apply, rigid, to_pose, turn
 from forge_perception.errors import SettingsError
-from forge_perception.holes.study import capability
+from forge_perception.holes.tolerance.statistics import capability
 
 POSE = rigid(turn(x=0.2) @ turn(z=2.0), [0.4, -0.1, 0.2])
 SQUARE = [(x, y, 0.004) for x in (0.02, 0.08) for y in (0.02, 0.06)]

@@ -3,16 +3,15 @@
 import csv
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from forge_perception.arrays import Array
 from forge_perception.cloud import tables
 from forge_perception.cloud.tables import LENGTH_UNITS, Column
 from forge_perception.errors import SettingsError
+from forge_perception.holes.result import Nominal
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2_000_000
@@ -39,18 +38,6 @@ FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x", "m", "mmc"), True) | dict.f
 )
 TOTALS = ("total", "totals", "sum", "average", "mean")  # a spreadsheet's last row
 Row = tuple[str, list[Column], list[str]]  # where it stands, the headings, the cells
-
-
-@dataclass(frozen=True)
-class Nominal:
-    name: str
-    center: Array  # (3,) m, in the part's frame
-    normal: Array  # toward the side that is scanned
-    diameter: float
-    smallest: float
-    largest: float
-    position: float  # the diameter of the zone that its axis must lie in
-    mmc: bool  # the zone grows by what the hole has over `smallest`
 
 
 def key_of(column: Column) -> str | None:

@@ -31,7 +31,7 @@ def biweight(residuals: Array, scale: float) -> Array:
     return np.asarray(np.maximum(1 - (residuals / (TUKEY * scale)) ** 2, 0) ** 2)
 
 
-def spread(residuals: Array) -> float:
+def robust_sigma(residuals: Array) -> float:
     """A standard deviation that outliers do not move."""
     return 1.4826 * float(np.median(abs(residuals)))
 

@@ -6,9 +6,9 @@ import torch
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
-from forge_perception.holes import chbs_net
-from forge_perception.holes.architecture import PRESETS
-from forge_perception.holes.graph import FEATURES, connect, stack
+from forge_perception.holes.network import chbs_net
+from forge_perception.holes.network.architecture import PRESETS
+from forge_perception.holes.network.features import FEATURES, batch_tensors, neighbour_indices
 from forge_perception.training.settings import SWITCHES
 
 FAST = PRESETS["fast"]
@@ -21,7 +21,7 @@ def regions(count, points=FAST.points):
 
 def test_neighbours_are_the_nearest_and_sectors_go_round():
     (features,) = regions(1)
-    _, nearest, _, parents, _, sector = connect(features, FAST)
+    _, nearest, _, parents, _, sector = neighbour_indices(features, FAST)
     distances = cdist(*[features[:, :4] * [1, 1, 0.05, 0.05]] * 2)
     np.testing.assert_allclose(
         np.take_along_axis(distances, nearest, 1), np.sort(distances)[:, :128], 1e-3, 1e-3
@@ -34,7 +34,7 @@ def test_neighbours_are_the_nearest_and_sectors_go_round():
 
 @pytest.mark.parametrize("learning", [True, False])
 def test_edge_conv_is_the_maximum_over_explicit_edges(learning):
-    points, nearest, *_ = stack(regions(2), FAST, torch.device("cpu"))
+    points, nearest, *_ = batch_tensors(regions(2), FAST, torch.device("cpu"))
     module = chbs_net.EdgeConv(5, 16)
     neighbours = torch.stack(
         [own[rows[:, :16].long()] for own, rows in zip(points, nearest, strict=True)]
@@ -73,7 +73,9 @@ def test_the_lstm_steps_through_the_sectors_in_order():
 )
 def test_regions_of_a_batch_do_not_mix_and_every_weight_learns(sizes):
     network, batch = chbs_net.CHBSNet(sizes).eval(), regions(2, sizes.points)
-    scores = network(*stack(batch, sizes, torch.device("cpu")))
-    torch.testing.assert_close(scores[1:], network(*stack(batch[1:], sizes, torch.device("cpu"))))
+    scores = network(*batch_tensors(batch, sizes, torch.device("cpu")))
+    torch.testing.assert_close(
+        scores[1:], network(*batch_tensors(batch[1:], sizes, torch.device("cpu")))
+    )
     scores.sum().backward()
     assert all(parameter.grad is not None for parameter in network.parameters())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from forge_perception.errors import CloudError
-from forge_perception.holes.inspector import Inspection
+from forge_perception.holes.result import Inspection
 
 TOLERANCE_SHARE = 0.2  # of the tolerance that six sigmas of the gauge may take up at Cg = 1
 CAPABLE = 1.33

@@ -8,8 +8,8 @@ from numba import njit
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, axes_about, rigid
 from forge_perception.errors import CloudError
-from forge_perception.holes.circle import Circle
-from forge_perception.holes.sampling import scramble
+from forge_perception.holes.detect.spacing import hash_to_unit
+from forge_perception.holes.measure.circle import Circle
 
 VOID = np.float32(-1e9)
 MAX_CELLS = 120_000_000
@@ -75,7 +75,7 @@ def gather(
             if limits[0] <= radius <= limits[1] and abs(z) <= limits[2]:
                 index[count] = i
                 local[count, 0], local[count, 1], local[count, 2] = x, y, z
-                local[count, 3], local[count, 4] = radius, scramble(a * 1e6, b * 1e6, c * 1e6)
+                local[count, 3], local[count, 4] = radius, hash_to_unit(a * 1e6, b * 1e6, c * 1e6)
                 count += 1
     return index[:count], local[:count]
 
@@ -90,9 +90,9 @@ class HeightMap:
     starts: Array
 
     @classmethod
-    def of(cls, points: Array, bulk: Array, view: Array, cell: float) -> "HeightMap":
+    def of(cls, points: Array, sample: Array, view: Array, cell: float) -> "HeightMap":
         axes = axes_about(view)
-        low, high = np.percentile(bulk @ axes, [0.3, 99.7], axis=0)
+        low, high = np.percentile(sample @ axes, [0.3, 99.7], axis=0)
         margin = 0.08 * (high - low).max() + 2 * BORDER * cell
         rows, columns = np.ceil((high - low + 2 * margin)[:2] / cell)
         if rows * columns > MAX_CELLS:

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from forge_perception.arrays import Array
-from forge_perception.holes.architecture import CHBSArchitecture
-from forge_perception.holes.rim import Edge, Region
+from forge_perception.holes.measure.edge import Edge, Region
+from forge_perception.holes.network.architecture import CHBSArchitecture
 
 FEATURES = 10
 POOL = 16  # neighbours that a point kept by downsampling gathers from
@@ -17,7 +17,7 @@ def squash(values: Array) -> Array:
     return np.asarray(values / (1 + abs(values) / 3))
 
 
-def draw_points(region: Region, count: int) -> Array:
+def sample_rows(region: Region, count: int) -> Array:
     """`count` rows, mostly of the face near the circle; a small region repeats its points."""
     weight = 0.03 + 1 / (1 + np.square(np.square(region.outside / (2.5 * region.gap))))
     priority = region.key / np.where(region.depth > 0.001, 0.25 * weight, weight)
@@ -30,7 +30,7 @@ def draw_points(region: Region, count: int) -> Array:
     return np.resize(rows[np.argsort(region.key[rows] * 65536 % 1)], count)
 
 
-def describe(region: Region, edge: Edge, rows: Array) -> Array:
+def point_features(region: Region, edge: Edge, rows: Array) -> Array:
     """(N, FEATURES), in gaps and radii, so that any pitch and size look alike."""
     gap, radius = region.gap, region.circle.radius
     angle, outside, depth = region.angle[rows], region.outside[rows], region.depth[rows]
@@ -46,7 +46,7 @@ def describe(region: Region, edge: Edge, rows: Array) -> Array:
     return np.array(columns, np.float32).T
 
 
-def connect(features: Array, sizes: CHBSArchitecture) -> list[Array]:
+def neighbour_indices(features: Array, sizes: CHBSArchitecture) -> list[Array]:
     """CHBS-Net's arguments for one region, in the order of its `forward`."""
     places = features[:, :4] * np.array([1, 1, 0.05, 0.05], np.float32)
     squares = np.square(places).sum(1, keepdims=True)
@@ -63,7 +63,9 @@ def connect(features: Array, sizes: CHBSArchitecture) -> list[Array]:
     return [features, nearest, coarse, *parents, (turn * sizes.sectors).astype(int) % sizes.sectors]
 
 
-def stack(regions: list[Array], sizes: CHBSArchitecture, device: torch.device) -> list[Tensor]:
+def batch_tensors(
+    regions: list[Array], sizes: CHBSArchitecture, device: torch.device
+) -> list[Tensor]:
     """The features of several regions as one batch of arguments."""
-    arguments = zip(*(connect(features, sizes) for features in regions), strict=True)
+    arguments = zip(*(neighbour_indices(features, sizes) for features in regions), strict=True)
     return [torch.from_numpy(np.stack(argument)).to(device) for argument in arguments]

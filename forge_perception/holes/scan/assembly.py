@@ -14,9 +14,10 @@ from forge_perception.cloud.frames import Frames
 from forge_perception.cloud.timeline import JUMP, SECOND, stamp_of
 from forge_perception.cloud.transforms import apply
 from forge_perception.errors import CloudError, PoseError
-from forge_perception.holes.collector import PAUSE, Collector, Scan
-from forge_perception.holes.inspector import HoleInspector, Inspection
-from forge_perception.holes.sensor_track import SensorTrack
+from forge_perception.holes.inspector import HoleInspector
+from forge_perception.holes.result import Inspection
+from forge_perception.holes.scan.collector import PAUSE, Collector, Scan
+from forge_perception.holes.scan.sensor_track import SensorTrack
 from forge_perception.holes.settings import ScanSettings
 from forge_perception.settings import UNITS
 

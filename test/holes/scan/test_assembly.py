@@ -5,8 +5,8 @@ from recordings import cloud, events, nanoseconds, pose
 
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.transforms import rigid, to_pose
-from forge_perception.holes import collector
-from forge_perception.holes.assembly import ScanAssembler
+from forge_perception.holes.scan import collector
+from forge_perception.holes.scan.assembly import ScanAssembler
 from forge_perception.holes.settings import ScanSettings
 from forge_perception.sim.cell import HAND_EYE
 

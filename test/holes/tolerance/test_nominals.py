@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from forge_perception.errors import SettingsError
-from forge_perception.holes.nominals import read_nominals
+from forge_perception.holes.tolerance.nominals import read_nominals
 
 CLEAN = (
     "name,x,y,diameter,tolerance,position,mmc\nA,10.5,-20,8.25,0.1,0.4,yes\n007,50,0,12,0.1,0.4,\n"

@@ -7,16 +7,16 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import rigid, turn, unit
 from forge_perception.errors import CloudError
-from forge_perception.holes.collector import Scan
 from forge_perception.holes.inspector import HoleInspector
-from forge_perception.holes.measure import Hole
+from forge_perception.holes.result import Hole
+from forge_perception.holes.scan.collector import Scan
 
 SIZE_MATCH = 0.001  # m by which a hole may miss the diameter that it is sought by
 MIN_TURN = np.radians(4)  # of the orientations' spread about every axis
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """The reference hole in one pass."""
 
     hole: Hole
@@ -44,7 +44,7 @@ def edge_offset(holes: list[Hole], diameter: float, reference_sigma: float) -> t
     )
 
 
-def sightings(inspector: HoleInspector, scan: Scan) -> list[list[Sighting]]:
+def observations(inspector: HoleInspector, scan: Scan) -> list[list[Observation]]:
     """For each pass of a scan of profiles that shows a hole, its holes."""
     if scan.error or not scan.track:
         raise CloudError(
@@ -65,13 +65,13 @@ def sightings(inspector: HoleInspector, scan: Scan) -> list[list[Sighting]]:
             velocity = (poses[after, :3, 3] - poses[before, :3, 3]) / (
                 (stamps[after] - stamps[before]) * 1e-9
             )
-            seen.append(Sighting(hole, poses[own[k]], velocity))
+            seen.append(Observation(hole, poses[own[k]], velocity))
         if seen:
             found.append(seen)
     return found
 
 
-def time_correction(passes: list[list[Sighting]]) -> tuple[float, Array]:
+def time_correction(passes: list[list[Observation]]) -> tuple[float, Array]:
     """Seconds to add to the time offset, and residuals in metres. Late stamps drag a hole along."""
     rates, shifts = [], []
     for index, forward in enumerate(passes):
@@ -92,11 +92,11 @@ def time_correction(passes: list[list[Sighting]]) -> tuple[float, Array]:
     return correction, np.linalg.norm(shift - correction * rate, axis=1)
 
 
-def hand_eye_correction(seen: list[Sighting]) -> tuple[Array, Array]:
-    """The transform (4, 4) to append to the hand-eye pose, and each sighting's residual in metres.
+def hand_eye_correction(seen: list[Observation]) -> tuple[Array, Array]:
+    """The transform (4, 4) to append to the hand-eye pose, and each residual in metres.
 
     A wrong pose moves the hole by a different amount in each orientation; the right one brings all
-    sightings to one point. The step is linear, so it is repeated on scans assembled anew.
+    observations to one point. The step is linear, so it is repeated on scans assembled anew.
     """
     if len(seen) < 5:
         raise CloudError(f"the hole was seen in {len(seen)} passes, and 5 or more are needed")

@@ -9,8 +9,7 @@ from scipy.spatial.distance import cdist
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import align, apply, axes_about, rigid, unit
 from forge_perception.errors import ForgeError
-from forge_perception.holes.measure import Hole
-from forge_perception.holes.nominals import Nominal
+from forge_perception.holes.result import Hole, Nominal
 
 GATE = 0.003  # m from its nominal place within which a hole is that hole
 TIE = 0.0004  # m; alignments whose misfits differ by less cannot be told apart

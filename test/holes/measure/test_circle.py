@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from forge_perception.holes.circle import Circle, fit_circle
+from forge_perception.holes.measure.circle import Circle, fit_circle
 
 
 def test_the_fit_matches_nists_reference_pairs(reference):

@@ -17,14 +17,14 @@ MAX_VIEWS = 5
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Spacing:
     gap: float  # m, the widest empty circle between a surface's points: 1.3 pitches on a grid
     views: list[Array]  # unit vectors from the part's faces toward the sensor's side
-    bulk: Array  # (K, 3) points that span the scan, without its strays
+    sample: Array  # (K, 3) points that span the scan, without its strays
 
 
 @njit(cache=True, nogil=True, inline="always")
-def scramble(x: float, y: float, z: float) -> float:
+def hash_to_unit(x: float, y: float, z: float) -> float:
     """A repeatable number in [0, 1) from three whole numbers, so that no choice rests on order."""
     key = np.int64(x) * 73856093 ^ np.int64(y) * 19349663 ^ np.int64(z) * 83492791
     key = (key ^ (key >> 29)) * 6364136223846793005
@@ -33,7 +33,7 @@ def scramble(x: float, y: float, z: float) -> float:
 
 
 @njit(cache=True, nogil=True)
-def draw_boxes(points: Array, per_metre: Array, share: float) -> Array:
+def random_boxes(points: Array, per_metre: Array, share: float) -> Array:
     """Every finite point of a pseudo-random `share` of the boxes of a grid."""
     kept = np.empty(len(points), np.int32)
     count = 0
@@ -45,26 +45,26 @@ def draw_boxes(points: Array, per_metre: Array, share: float) -> Array:
         )
         if (
             abs(x) + abs(y) + abs(z) < 1e15
-            and scramble(np.floor(x), np.floor(y), np.floor(z)) < share
+            and hash_to_unit(np.floor(x), np.floor(y), np.floor(z)) < share
         ):
             kept[count] = i
             count += 1
     return points[kept[:count]].astype(np.float64)
 
 
-def draw_share(points: Array, share: float) -> Array:
-    return np.asarray(draw_boxes(points, np.full(3, 1e6), share))
+def random_subset(points: Array, share: float) -> Array:
+    return np.asarray(random_boxes(points, np.full(3, 1e6), share))
 
 
-def neighbourhoods(points: Array, bulk: Array) -> Array:
+def neighbourhoods(points: Array, sample: Array) -> Array:
     """(P, NEIGHBOURS, 3) about centres spread evenly by area, however dense some places are."""
-    sides = np.subtract(*np.percentile(bulk, [95, 5], axis=0))
+    sides = np.subtract(*np.percentile(sample, [95, 5], axis=0))
     # Whole columns are drawn: a cube's face could slice a level sheet and halve its density.
     across, sides = np.arange(3) != sides.argmin(), np.sort(sides)
     voxel = max(14 * float(np.sqrt(sides[1] * sides[2] / len(points))), 1e-6)
     share = PATCHES * 14**2 / len(points)
     while True:
-        drawn = draw_boxes(points, across / voxel, share)
+        drawn = random_boxes(points, across / voxel, share)
         drawn = drawn[np.lexsort(drawn.T)]
         cubes = np.floor(drawn / voxel).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
         _, cube, counts = np.unique(cubes, return_inverse=True, return_counts=True)
@@ -98,14 +98,14 @@ def choose_views(normals: Array, toward: Array) -> list[Array]:
     return views + [side for side in toward if all(side @ view < VIEW_CONE for view in views)]
 
 
-def survey(points: Array, toward: Array) -> Sampling:
+def measure_spacing(points: Array, toward: Array) -> Spacing:
     """`toward` (K, 3) are the unit directions in which the sensor stood."""
-    bulk = draw_share(points, 4000 / len(points))
-    if len(bulk) < 200:
-        bulk = draw_share(points, 1.0)
-    if not len(bulk):
+    sample = random_subset(points, 4000 / len(points))
+    if len(sample) < 200:
+        sample = random_subset(points, 1.0)
+    if not len(sample):
         raise CloudError("the scan's coordinates are too large to be lengths")
-    patches = neighbourhoods(points, bulk)
+    patches = neighbourhoods(points, sample)
     patches -= patches.mean(1, keepdims=True)
     variances, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches / NEIGHBOURS)
     flat = patches @ axes[:, :, 1:]
@@ -117,4 +117,4 @@ def survey(points: Array, toward: Array) -> Sampling:
     if gap == 0 or np.median(variances[:, 1]) < 0.003 * np.median(variances[:, 2]):
         raise CloudError("the scan's points lie on a line, not on a surface: is it one profile?")
     planar = variances[:, 0] < 0.15 * variances[:, 1]
-    return Sampling(gap, choose_views(axes[planar, :, 0], toward), bulk)
+    return Spacing(gap, choose_views(axes[planar, :, 0], toward), sample)

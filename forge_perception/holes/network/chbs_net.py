@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from forge_perception.holes.architecture import CHBSArchitecture
-from forge_perception.holes.graph import FEATURES, POOL
+from forge_perception.holes.network.architecture import CHBSArchitecture
+from forge_perception.holes.network.features import FEATURES, POOL
 from forge_perception.models.file import Network
 
 
@@ -210,7 +210,7 @@ class ContourLSTM(nn.Module):
 
 
 class CHBSNet(Network):
-    """Points (B, N, F) and the indices of `graph.connect` to class scores (B, N, 2)."""
+    """Points (B, N, F) and the indices of `graph.neighbour_indices` to class scores (B, N, 2)."""
 
     kind = "chbs_net"
     architecture_type = CHBSArchitecture

@@ -12,8 +12,8 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about, unit
-from forge_perception.holes.circle import Circle, biweight, spread
-from forge_perception.holes.height_map import HeightMap
+from forge_perception.holes.detect.height_map import HeightMap
+from forge_perception.holes.measure.circle import Circle, biweight, robust_sigma
 
 BAND = 1.5  # gaps from the edge within which a point of the face is a boundary point
 FACE_DEPTH = 0.0005  # m below the face that a boundary point may lie
@@ -75,7 +75,7 @@ def cut_region(heights: HeightMap, circle: Circle) -> Region | None:
         weighted = design * biweight(residuals, scale)
         face = np.linalg.solve(weighted @ design.T + 1e-6 * np.eye(6), weighted @ z[ring])
         residuals = z[ring] - face @ design
-        scale = max(min(spread(residuals), scale), scale / 3, 1e-5)
+        scale = max(min(robust_sigma(residuals), scale), scale / 3, 1e-5)
     depth = face @ quadric(x / radius, y / radius) - z
     axes = axes_about(circle.normal)
     normal = unit(axes @ [-face[1], -face[2], radius])
@@ -84,7 +84,7 @@ def cut_region(heights: HeightMap, circle: Circle) -> Region | None:
     return Region(laid, gap, index, np.sqrt(x * x + y * y) - radius, np.arctan2(y, x), depth, key)
 
 
-def ramp(values: Array) -> Array:
+def smoothstep(values: Array) -> Array:
     """From 0 below 0 to 1 above 1, smoothly enough that no lattice beats against it."""
     clipped = np.clip(values, 0, 1)
     return np.asarray(clipped * clipped * (3 - 2 * clipped))
@@ -126,8 +126,8 @@ def find_edge(region: Region) -> Edge:
         return np.asarray(before + np.bincount((sector + 1) % count, values * share, count))
 
     area = np.interp(depth / slab, SLAB_DEPTHS, SLAB_WEIGHTS) / (radius + outside[near])
-    step = ramp((offset - 1.25) / 2.5)
-    inner, reference = total(area * (1 - step)), total(area * (step - ramp((offset - 5) / 3)))
+    step = smoothstep((offset - 1.25) / 2.5)
+    inner, reference = total(area * (1 - step)), total(area * (step - smoothstep((offset - 5) / 3)))
     edge = 2.5 - 4 * inner / np.where(reference > 0, reference, np.nan)
 
     # A slit or a dropout nearby spoils the count, and then the count disagrees with the last
@@ -167,7 +167,7 @@ def fit_rim(edge: Edge, gap: float, accepted: Array | bool = True) -> RimFit | N
         inverse = np.linalg.inv((design * weights) @ design.T + 1e-9 * np.eye(3))
         offset = inverse @ (design * weights) @ measured
         residuals = measured - offset @ design
-        weights = biweight(residuals, max(spread(residuals), 0.08 * gap))
+        weights = biweight(residuals, max(robust_sigma(residuals), 0.08 * gap))
     variance = (weights * residuals**2).sum() / max(weights.sum() - 3, 1)
     all_residuals, all_weights = np.full(len(used), np.nan), np.zeros(len(used))
     all_residuals[used], all_weights[used] = residuals, weights
@@ -179,7 +179,7 @@ def shifted(circle: Circle, offset: Array) -> Circle:
     return Circle(center, circle.normal, circle.radius + float(offset[2]))
 
 
-def centre_on_edge(region: Region) -> Region | None:
+def recenter_on_edge(region: Region) -> Region | None:
     """The same points about the circle that best fits the edge, whatever the edge's real shape.
 
     None if there is too little edge to fit anything to, or it is some other circle's.

@@ -9,27 +9,19 @@ from scipy.spatial import cKDTree
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, from_pose
 from forge_perception.errors import SettingsError
-from forge_perception.holes.alignment import Alignment, AlignmentError, find_alignment, on_datums
-from forge_perception.holes.circle import Circle
-from forge_perception.holes.measure import Hole
-from forge_perception.holes.nominals import Nominal
-from forge_perception.holes.sampling import draw_share
+from forge_perception.holes.detect.spacing import random_subset
+from forge_perception.holes.measure.circle import Circle
+from forge_perception.holes.result import Check, Hole, Nominal
 from forge_perception.holes.settings import InspectorSettings
+from forge_perception.holes.tolerance.alignment import (
+    Alignment,
+    AlignmentError,
+    find_alignment,
+    on_datums,
+)
 
 COVERAGE_FACTOR = 2.0
 DISAGREEMENT = 5.0  # centre sigmas by which two passes may differ
-
-
-@dataclass(frozen=True)
-class Check:
-    nominal: Nominal
-    center: Array  # where it should be, in the scan's frame
-    verdict: str  # pass, fail, undecided, missing or not scanned
-    reason: str
-    hole: int | None = None  # index among the measured holes
-    position: float = np.nan  # m, true position: twice the centre's offset
-    position_limit: float = np.nan  # with the bonus
-    position_uncertainty: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -135,7 +127,7 @@ def judge_part(
         return Verdict("undecided", str(error))
     reach = max(0.0008, 2 * gap)
     if (alignment.matches < 0).any():
-        scan = cKDTree(draw_share(points, 6 * (gap / reach) ** 2), balanced_tree=False)
+        scan = cKDTree(random_subset(points, 6 * (gap / reach) ** 2), balanced_tree=False)
     checks = []
     for row, (nominal, index) in enumerate(zip(nominals, alignment.matches, strict=True)):
         if index < 0:

@@ -9,8 +9,8 @@ from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, unit
-from forge_perception.holes.circle import Circle
-from forge_perception.holes.height_map import BORDER, VOID, HeightMap
+from forge_perception.holes.detect.height_map import BORDER, VOID, HeightMap
+from forge_perception.holes.measure.circle import Circle
 
 MIN_STEP = 0.0004  # m that a surface must drop at an edge
 RAYS = 48
@@ -34,7 +34,7 @@ def edge_cells(top: Array, step: float) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def walk(top: Array, edges: Array, row: int, column: int, rise: float, path: Array) -> int:
+def trace_edge(top: Array, edges: Array, row: int, column: int, rise: float, path: Array) -> int:
     """Depth-first along one edge, which it clears. Fills `path` and returns its length."""
     count, trail = 1, [(row, column)]
     path[0, 0], path[0, 1], edges[row, column] = row, column, False
@@ -53,7 +53,7 @@ def walk(top: Array, edges: Array, row: int, column: int, rise: float, path: Arr
 
 
 @njit(cache=True, nogil=True)
-def regress(u: Array, v: Array, w: Array, used: Array) -> tuple[float, float, float]:
+def fit_linear(u: Array, v: Array, w: Array, used: Array) -> tuple[float, float, float]:
     """a, b, c of the least-squares w = a u + b v + c over the `used` samples."""
     n = su = sv = sw = uu = uv = vv = uw = vw = 0.0
     for i in range(len(u)):
@@ -70,7 +70,7 @@ def regress(u: Array, v: Array, w: Array, used: Array) -> tuple[float, float, fl
 
 
 @njit(cache=True, nogil=True)
-def probe(top: Array, u: float, v: float, radius: float, reach: float, step: float) -> Array:
+def edge_on_rays(top: Array, u: float, v: float, radius: float, reach: float, step: float) -> Array:
     """Going inward on each ray, x y z of the surface before a lasting drop; NaN for none."""
     hits = np.full((3, RAYS), np.nan)
     for ray in range(RAYS):
@@ -99,22 +99,24 @@ def probe(top: Array, u: float, v: float, radius: float, reach: float, step: flo
 
 
 @njit(cache=True, nogil=True)
-def settle(top: Array, u: float, v: float, radius: float, step: float, max_slack: float) -> Array:
-    """Pulls a guess onto the edge around it: u v w, two slopes, radius and merit (0 for none)."""
+def refine_circle(
+    top: Array, u: float, v: float, radius: float, step: float, max_slack: float
+) -> Array:
+    """Pulls a guess onto the edge around it: u v w, two slopes, radius and score (0 for none)."""
     found = np.zeros(7)
     for needed in (0.3, 0.45, MIN_COVERAGE):
-        x, y, z = probe(top, u, v, radius, 4 + min(0.3 * radius, 3 * max_slack), step)
+        x, y, z = edge_on_rays(top, u, v, radius, 4 + min(0.3 * radius, 3 * max_slack), step)
         used = np.isfinite(z)
         slack = max(1.5, min(SLACK * radius, max_slack))
         for _ in range(7):
             if used.sum() < 0.6 * needed * RAYS:
                 return np.zeros(7)
-            slope_x, slope_y, height = regress(x, y, z, used)
+            slope_x, slope_y, height = fit_linear(x, y, z, used)
             # In the hole's own plane, a tilted hole is round again.
             lift = slope_x * x + slope_y * y
             stretch = lift / (1 + np.sqrt(1 + slope_x**2 + slope_y**2))
             p, q = x + slope_x * stretch, y + slope_y * stretch
-            a, b, c = regress(2 * p, 2 * q, p * p + q * q, used)
+            a, b, c = fit_linear(2 * p, 2 * q, p * p + q * q, used)
             radius = np.sqrt(max(c + a * a + b * b, 0.0))
             miss = np.maximum(
                 np.abs(np.hypot(p - a, q - b) - radius), np.abs(z - lift - height) / 2
@@ -147,13 +149,13 @@ def search(
     for start in np.flatnonzero(edges):
         if not edges.flat[start]:
             continue
-        count = walk(top, edges, start // top.shape[1], start % top.shape[1], 4 * step, path)
+        count = trace_edge(top, edges, start // top.shape[1], start % top.shape[1], 4 * step, path)
         span = max(3, int(0.7 * smallest))
         while 2 * span < count and span < 2 * largest:
             for middle in range(span, count - span, span // 2 + 1):
                 x = path[middle - span : middle + span + 1 : span, 0] - path[middle, 0]
                 y = path[middle - span : middle + span + 1 : span, 1] - path[middle, 1]
-                a, b, c = regress(2 * x, 2 * y, x * x + y * y, three)
+                a, b, c = fit_linear(2 * x, 2 * y, x * x + y * y, three)
                 radius = np.sqrt(max(c + a * a + b * b, 0.0))
                 u, v = path[middle, 0] + 0.5 + a, path[middle, 1] + 0.5 + b
                 plausible = 0.7 * smallest < radius < min(1.3 * largest, 2.2 * span)
@@ -161,7 +163,7 @@ def search(
                     continue
                 if abs(claimed[int(u) // BORDER, int(v) // BORDER] - radius) < 0.15 * radius:
                     continue
-                circle = settle(top, u, v, radius, step, max_slack)
+                circle = refine_circle(top, u, v, radius, step, max_slack)
                 if circle[6] > 0 and smallest <= circle[5] <= largest:
                     found.append(circle)
                     if circle[6] > 0.9:
@@ -171,20 +173,20 @@ def search(
 
 
 def propose(heights: HeightMap, smallest: float, largest: float) -> list[tuple[float, Circle]]:
-    """Circles of about that range of radii, each with its merit, from 0 to 1."""
+    """Circles of about that range of radii, each with its score, from 0 to 1."""
     cell = heights.cell
     step = max(MIN_STEP / cell, 0.75)
     radii = 0.75 * smallest / cell, 1.1 * largest / cell
     rows = np.reshape(search(heights.top, step, MAX_SLACK / cell, *radii), (-1, 7))
     to_scan, found = np.linalg.inv(heights.to_cells), []
-    for row in rows[distinct(rows[:, [0, 1, 2, 5, 6]])]:
+    for row in rows[drop_duplicates(rows[:, [0, 1, 2, 5, 6]])]:
         normal = unit(to_scan[:3, :3] @ [-row[3], -row[4], 1])
         found.append((row[6], Circle(apply(to_scan, row[:3]), normal, row[5] * cell)))
     return found
 
 
-def distinct(circles: Array) -> list[int]:
-    """Of rows x y z radius merit that describe one circle, keeps the one of most merit."""
+def drop_duplicates(circles: Array) -> list[int]:
+    """Of rows x y z radius score that describe one circle, keeps the one of most score."""
     kept = []
     rest = np.argsort(-circles[:, 4], kind="stable")
     while len(rest):

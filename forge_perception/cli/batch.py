@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forge_perception.cli.options import ERROR, FAILED, PASSED, UNDECIDED, claim, say
+from forge_perception.cli.options import ERROR, FAILED, PASSED, UNDECIDED, say
+from forge_perception.cli.overwrite import claim
 from forge_perception.cloud.bags import Bag
 from forge_perception.cloud.codec import decode
 from forge_perception.cloud.files import Cloud, clouds_in, is_bag, read_cloud, unit_by_scale

@@ -9,7 +9,8 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cli.batch import input_paths
 from forge_perception.cli.inspect import Inputs
-from forge_perception.cli.options import claim, say
+from forge_perception.cli.options import say
+from forge_perception.cli.overwrite import claim
 from forge_perception.cloud.transforms import from_pose, to_pose
 from forge_perception.errors import CloudError
 from forge_perception.holes.scan import calibration

@@ -12,7 +12,8 @@ from typing import Any
 
 from forge_perception.arrays import Array
 from forge_perception.cli.batch import UNIT_SOURCES, bag_unit, input_paths, read_file
-from forge_perception.cli.options import claim, node_params, say, settings_of
+from forge_perception.cli.options import node_params, say, settings_of
+from forge_perception.cli.overwrite import claim
 from forge_perception.cloud.bags import Bag
 from forge_perception.cloud.codec import decode
 from forge_perception.cloud.files import is_bag

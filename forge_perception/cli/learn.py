@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from forge_perception.arrays import Array
-from forge_perception.cli.options import claim, say, settings_of, show
+from forge_perception.cli.options import say, settings_of, show
+from forge_perception.cli.overwrite import claim
 from forge_perception.cloud.files import write_labeled
 from forge_perception.errors import SettingsError
 from forge_perception.evaluation.forging_scores import Forges, score_labels

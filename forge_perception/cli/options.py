@@ -3,10 +3,9 @@
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, TypeVar
 
-from forge_perception.errors import ForgeError, SettingsError
+from forge_perception.errors import SettingsError
 from forge_perception.ros.settings import PARAMETERS
 from forge_perception.settings import Settings, read_params
 
@@ -55,15 +54,6 @@ def settings_of(kind: type[Kind], options: Namespace, params: dict[str, Any] | N
         key: value for key, value in vars(options).items() if value is not None
     }
     return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
-
-
-def claim(paths: list[Path], force: bool, inputs: list[Path] | None = None) -> None:
-    """Makes sure that writing those files loses nothing."""
-    for path in filter(Path.exists, paths):
-        if any(each.exists() and path.samefile(each) for each in inputs or ()):
-            raise ForgeError(f"{path}: is an input, and would be overwritten; choose another --out")
-        if not force:
-            raise ForgeError(f"{path}: exists already; choose another --out, or give --force")
 
 
 def say(text: str, error: bool = False) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,12 @@ MAX_TEXT_BYTES = 400_000_000
 UNIT_COMMENT = "unit m"
 RESULT_MARKS = (".labeled", ".holes", ".boundary", ".cavity")
 
-Contents = tuple[Array, dict[str, Array], str | None]  # points, other fields, the unit it states
+
+class Contents(NamedTuple):
+    points: Array
+    fields: dict[str, Array]
+    unit: str | None  # that the file states
+    may_be_mirrored: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Cloud:
     unit: str  # of the file
     unit_source: str  # "given", "file" or "scale"
     fields: dict[str, Array] = field(default_factory=dict)  # the rest, such as labels
+    may_be_mirrored: bool = False  # a Gocator's frame is right- or left-handed, as it is mounted
 
 
 def header_of(path: Path, count: bytes, end: bytes) -> tuple[int, str | None]:
@@ -61,12 +68,12 @@ def read_ply(path: Path) -> Contents:
 
     promised, unit = header_of(path, rb"element +vertex +(\d+)", b"end_header")
     if not promised:
-        return np.empty((0, 3)), {}, unit
+        return Contents(np.empty((0, 3)), {}, unit)
     with path.open("rb") as file:
         loaded = load_ply(file, fix_texture=False, skip_materials=True)
     data = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
     columns = data if isinstance(data, dict) else {name: data[name] for name in data.dtype.names}
-    return *split_fields(columns, promised), unit
+    return Contents(*split_fields(columns, promised), unit)
 
 
 def read_pcd(path: Path) -> Contents:
@@ -78,7 +85,8 @@ def read_pcd(path: Path) -> Contents:
     if b"\nDATA ascii" in content[:65536]:
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     data = np.atleast_1d(PointCloud.from_fileobj(io.BytesIO(content)).pc_data)
-    return *split_fields({name: data[name] for name in data.dtype.names or ()}, promised), unit
+    columns = {name: data[name] for name in data.dtype.names or ()}
+    return Contents(*split_fields(columns, promised), unit)
 
 
 def read_numpy(path: Path) -> Contents:
@@ -98,7 +106,8 @@ def read_numpy(path: Path) -> Contents:
     points = arrays.pop(name)
     check_count(points.size // 3)
     if points.dtype.names:
-        return *split_fields({name: points[name] for name in points.dtype.names}, points.size), None
+        columns = {name: points[name] for name in points.dtype.names}
+        return Contents(*split_fields(columns, points.size), None)
     if (
         points.ndim not in (2, 3)
         or not 3 <= points.shape[-1] <= 12
@@ -106,7 +115,7 @@ def read_numpy(path: Path) -> Contents:
     ):
         raise CloudError(f"must hold numbers of shape (N, 3), not {points.dtype} {points.shape}")
     points = np.array(points[..., :3]).reshape(-1, 3)
-    return (
+    return Contents(
         points,
         {name: each.ravel() for name, each in arrays.items() if each.size == len(points)},
         None,
@@ -120,9 +129,9 @@ def read_text(path: Path) -> Contents:
         )
     lines = tables.read_text(path).splitlines()
     if (start := point_lists.surface_start(lines)) is not None:
-        return point_lists.read_gocator_surface(path, lines, start), {}, "mm"
+        return Contents(point_lists.read_gocator_surface(path, lines, start), {}, "mm", True)
     points, unit = point_lists.read_point_list(path, lines)
-    return points, {}, unit
+    return Contents(points, {}, unit)
 
 
 def read_first_of_bag(path: Path) -> Contents:
@@ -130,7 +139,7 @@ def read_first_of_bag(path: Path) -> Contents:
     from forge_perception.cloud.codec import decode
 
     with Bag(path) as bag:
-        return (
+        return Contents(
             decode(next(message for *_, message in bag.messages([bag.cloud_topic("")]))),
             {},
             None,
@@ -186,7 +195,7 @@ def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
         reader = read_first_of_bag if is_bag(path) else READERS.get(path.suffix.lower())
         if reader is None:
             raise CloudError(f"is none of the known kinds: {' '.join(READERS)}")
-        points, fields, stated = reader(path)
+        points, fields, stated, may_be_mirrored = reader(path)
         if unit and stated and unit != stated:
             raise CloudError(f"states that it is in {stated}, not in {unit}")
         source = "given" if unit else "file" if stated else "scale"
@@ -200,7 +209,8 @@ def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
         raise CloudError(f"{path}: is truncated, damaged or unreadable ({cause})") from error
     points = points.astype(np.float32 if points.dtype.str[1:] == "f4" else np.float64, copy=False)
     with np.errstate(invalid="ignore"):
-        return Cloud(points * LENGTH_UNITS[unit] if unit != "m" else points, unit, source, fields)
+        metres = points * LENGTH_UNITS[unit] if unit != "m" else points
+    return Cloud(metres, unit, source, fields, may_be_mirrored)
 
 
 def write_labeled(path: Path, points: Array, labels: Array) -> None:

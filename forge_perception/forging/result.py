@@ -1,31 +1,24 @@
 """What the segmenter says of a frame."""
 
 from dataclasses import dataclass, field
-from enum import Enum
 
 import numpy as np
 
 from forge_perception.arrays import Array
+from forge_perception.text_enum import TextEnum
 
 CALIBRATE = "run `forge-perception calibrate die` on the empty die"
 TEACH = "run `forge-perception teach STATION` with a good part in its seat"
 
 
-class Word(str, Enum):
-    """Compares equal to its text, and prints as it."""
-
-    def __str__(self) -> str:
-        return str(self.value)
-
-
-class State(Word):
+class State(TextEnum):
     UNKNOWN = "unknown"
     EMPTY = "empty"
     SEATED = "seated"
     MISPLACED = "misplaced"
 
 
-class Reason(Word):
+class Reason(TextEnum):
     """Controllers store the codes, so a new reason goes last."""
 
     OK = "ok"

@@ -1,0 +1,10 @@
+"""The base of states, verdicts and reasons."""
+
+from enum import Enum
+
+
+class TextEnum(str, Enum):
+    """Compares equal to its text, and prints as it."""
+
+    def __str__(self) -> str:
+        return str(self.value)

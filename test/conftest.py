@@ -27,7 +27,7 @@ def segmenter():
 def inspector():
     from forge_perception import HoleInspector
 
-    return HoleInspector()
+    return HoleInspector(edge_sigma=2e-6)  # calibrated
 
 
 @pytest.fixture(scope="session")

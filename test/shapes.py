@@ -29,12 +29,31 @@ def errors(found, holes=HOLES):
     return max(centres) * 1e3, max(abs(hole.radius - true[2]) for hole, true in pairs) * 1e3
 
 
-def nominals_text(holes=HOLES, tolerance=0.2, position=0.8):
+def nominals_text(holes=HOLES, tolerance=0.2, position=0.8, **columns):
+    limits = {"tolerance": tolerance, "position": position} | columns
     rows = [
-        f"H{k},{x * 1e3:g},{y * 1e3:g},{r * 2e3:g},{tolerance},{position}"
+        f"H{k},{x * 1e3:g},{y * 1e3:g},{r * 2e3:g},{','.join(map(str, limits.values()))}"
         for k, (x, y, r) in enumerate(holes)
     ]
-    return "name,x,y,diameter,tolerance,position\n" + "\n".join(rows) + "\n"
+    return f"name,x,y,diameter,{','.join(limits)}\n" + "\n".join(rows) + "\n"
+
+
+def relief(height, pitch=0.0002, low=(-0.01, -0.01), high=(0.11, 0.09), seed=0):
+    """The surface z = height(x + iy), seen from above, without points where that is NaN."""
+    rng = np.random.default_rng(seed)
+    x, y = np.meshgrid(
+        *(np.arange(a + rng.random() * pitch, b, pitch) for a, b in zip(low, high, strict=True))
+    )
+    z = height(x + 1j * y) + rng.normal(0, 1.5e-5, x.shape)
+    return np.column_stack([x.ravel(), y.ravel(), z.ravel()])[np.isfinite(z.ravel())]
+
+
+def sheet(places, below=np.nan):
+    """Heights of the plate with its holes, over a table at `below`."""
+    solid = (abs(places.real - 0.05) < 0.05) & (abs(places.imag - 0.04) < 0.04)
+    for x, y, radius in HOLES:
+        solid &= abs(places - complex(x, y)) > radius
+    return np.where(solid, 0, below)
 
 
 def die(billet=None, count=10_000, seed=0):

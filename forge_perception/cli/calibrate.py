@@ -15,6 +15,7 @@ from forge_perception.cloud.transforms import from_pose, to_pose
 from forge_perception.errors import CloudError
 from forge_perception.holes.scan import calibration
 from forge_perception.holes.scan.calibration import Observation, reference_hole
+from forge_perception.holes.settings import EXACT_EDGE
 from forge_perception.settings import write_params
 
 ROUNDS = 6
@@ -38,11 +39,15 @@ def save(inputs: Inputs, values: dict[str, Any], residuals: Array) -> None:
 
 
 def edge(options: Namespace) -> None:
-    inputs = inputs_for(options, edge_offset=0, edge_sigma=0)
+    inputs = inputs_for(options, edge_offset=0, edge_sigma=EXACT_EDGE)
     holes = [reference_hole(each.holes, options.diameter) for each in inputs.inspections()]
     offset, sigma = calibration.edge_offset(holes, options.diameter, options.diameter_sigma)
     residuals = np.array([hole.radius + offset - options.diameter / 2 for hole in holes])
-    save(inputs, {"edge_offset": round(offset, 8), "edge_sigma": round(sigma, 8)}, residuals)
+    save(
+        inputs,
+        {"edge_offset": round(offset, 8), "edge_sigma": max(round(sigma, 8), 1e-8)},
+        residuals,
+    )
 
 
 def passes_of(inputs: Inputs) -> list[list[Observation]]:

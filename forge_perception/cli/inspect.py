@@ -56,7 +56,11 @@ class Inputs:
 
     def from_file(self, path: Path) -> tuple[Record, Array, Inspection]:
         cloud, facts = read_file(path, self.options)
-        return facts, cloud.points, self.inspector.inspect(cloud.points)
+        return (
+            facts,
+            cloud.points,
+            self.inspector.inspect(cloud.points, may_be_mirrored=cloud.may_be_mirrored),
+        )
 
     def from_scan(
         self, scan: Scan, frames: RecordedFrames, facts: Record

@@ -9,13 +9,16 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.evaluation.metrics import TEST_STREAM, Confusion
+from forge_perception.holes.detect.regions import height_maps
 from forge_perception.holes.detect.spacing import measure_spacing
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.measure.circle import Circle, fit_circle
-from forge_perception.holes.measure.edge import BAND
-from forge_perception.holes.measure.hole import measure, sector_probability
-from forge_perception.holes.result import Hole, Nominal
-from forge_perception.holes.tolerance.verdict import check_hole
+from forge_perception.holes.measure.hole import measure_rim, sector_probability
+from forge_perception.holes.measure.region import BAND
+from forge_perception.holes.measure.uncertainty import Passes
+from forge_perception.holes.result import Hole, Inside, Nominal
+from forge_perception.holes.settings import EXACT_EDGE
+from forge_perception.holes.tolerance.checks import check_hole
 from forge_perception.progress import tracked
 from forge_perception.sim.scans import Effects, Scan, scan_sheet
 from forge_perception.sim.sheets import Sheet, random_sheet
@@ -86,26 +89,25 @@ def escapes(rng: np.random.Generator, true: Circle, hole: Hole) -> bool:
     nominal = Nominal(
         "", center, true.normal, diameter, diameter - size, diameter + size, zone, False
     )
-    return check_hole(nominal, center, hole, 0, hole.center_sigma).verdict == "pass"
+    through = replace(hole, inside=Inside.VOID, unseen=0.0)  # so that size and place alone decide
+    return check_hole(nominal, center, through, 0, hole.center_sigma).verdict == "pass"
 
 
 def ablate(
     inspector: HoleInspector, scan: Scan, confusion: Confusion
-) -> tuple[list[Hole], list[Circle], float]:
+) -> tuple[list[Circle], list[Circle], float]:
     """The holes with every proposal accepted; plain fits to the network's points; the gap."""
     cloud, settings = as_points(scan.points), inspector.settings
     spacing = measure_spacing(cloud, np.eye(3)[2:])
-    unjudged, plain = [], []
-    for region, edge, rows, probability in inspector.classify_regions(
-        cloud, spacing, settings, Stopwatch()
-    ):
+    unjudged, plain, passes = [], [], Passes(np.empty(0))
+    maps, diameters = height_maps(cloud, spacing), (settings.min_diameter, settings.max_diameter)
+    for region, edge, rows, probability in inspector.classify_regions(maps, diameters, Stopwatch()):
         confusion.add(true_boundary(region, scan.rims, rows), probability > 0.5)
-        accepted = measure(region, edge, np.ones(len(edge.angles)), settings, np.empty(0))
-        if accepted and accepted[0].diameter > 0.96 * settings.min_diameter:
-            unjudged.append(accepted[0])
-        if measure(
-            region, edge, sector_probability(region, edge, rows, probability), settings, np.empty(0)
-        ):
+        rim = measure_rim(region, edge, np.ones(len(edge.angles)), settings, passes)
+        if rim and rim.opening.circle.radius > 0.48 * settings.min_diameter:
+            unjudged.append(rim.opening.circle)
+        sectors = sector_probability(region, edge, rows, probability)
+        if measure_rim(region, edge, sectors, settings, passes):
             plain.append(
                 fit_circle(cloud[region.index[rows[probability > 0.5]]].astype(float), steps=4)
             )
@@ -116,6 +118,9 @@ def score_holes(
     inspector: HoleInspector, scans: Iterable[Scan], exact_poses: bool
 ) -> dict[str, Any]:
     """With `exact_poses`, the uncertainties are tested without their share for the robot."""
+    inspector.settings = replace(
+        inspector.settings, edge_sigma=inspector.settings.edge_sigma or EXACT_EDGE
+    )
     if exact_poses:
         inspector.settings = replace(
             inspector.settings, robot_sigma=0, hand_eye_sigma=0, timing_sigma=0

@@ -6,6 +6,57 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.holes.settings import InspectorSettings
+from forge_perception.text_enum import TextEnum
+
+
+class Verdict(TextEnum):
+    """Of a part. `measured` is for a scan without nominals."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    UNDECIDED = "undecided"
+    MEASURED = "measured"
+
+
+class HoleVerdict(TextEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNDECIDED = "undecided"
+    MISSING = "missing"
+    NOT_SCANNED = "not scanned"
+
+
+class Inside(TextEnum):
+    """What the scan shows in a hole, below the face."""
+
+    VOID = "void"
+    SUPPORT = "support"  # only the surface that the part stands on
+    FLOOR = "floor"  # anything else: a bottom, a step or a slug
+
+
+class Reason(TextEnum):
+    """Controllers store the codes, so a new reason goes last."""
+
+    OK = "ok"
+    SIZE = "size"
+    POSITION = "position"
+    DEPTH = "depth"
+    MISSING = "missing"
+    MIRRORED = "mirrored"
+    WRONG_PART = "wrong_part"
+    NEAR_LIMIT = "near_limit"
+    PASSES_DISAGREE = "passes_disagree"
+    RIM_NOT_SEEN = "rim_not_seen"
+    UNEXPLAINED_FLOOR = "unexplained_floor"
+    NOT_SCANNED = "not_scanned"
+    EXTRA_HOLE = "extra_hole"
+    AMBIGUOUS_PLACE = "ambiguous_place"
+    NO_HANDEDNESS = "no_handedness"
+    CONICAL_MOUTH = "conical_mouth"
+
+    @property
+    def code(self) -> int:
+        return list(Reason).index(self)
 
 
 @dataclass(frozen=True)
@@ -20,6 +71,16 @@ class Hole:
     confidence: float  # CHBS-Net's mean probability over the rim
     disagreement: float  # m between the centres that overlapping passes give
     deviations: Array  # m outside the circle, at even angles from -pi; NaN where not measured
+    pin: float  # m, the diameter of the largest pin that enters
+    min_size: float  # m, the least and the greatest two-point size
+    max_size: float
+    size_sigma: float  # of those three
+    unseen: float  # m of rim where the material is not at the edge: a notch, or lost points
+    mouth_slope: float  # by which the surface around it falls toward it; near 0 on a face
+    inside: Inside
+    floor_depth: float  # m from the face down to the top of what is inside; NaN for a void
+    floor_share: float  # of the hole's area that a `floor` covers
+    support_plane: Array | None  # (4,) a b c d, with ax + by + cz + d = 0 and abc toward the sensor
 
     @property
     def diameter(self) -> float:
@@ -35,14 +96,18 @@ class Nominal:
     smallest: float
     largest: float
     position: float  # the diameter of the zone that its axis must lie in
-    mmc: bool  # the zone grows by what the hole has over `smallest`
+    mmc: bool  # the zone grows by what the largest pin has over `smallest`
+    thickness: float | None = None  # the least that the material has, at a through hole
+    depth_limits: tuple[float, float] | None = None  # of a blind hole
+    partial: bool = False  # the part has holes that its nominals do not list
 
 
 @dataclass(frozen=True)
 class Check:
     nominal: Nominal
     center: Array  # where it should be, in the scan's frame
-    verdict: str  # pass, fail, undecided, missing or not scanned
+    verdict: HoleVerdict
+    code: Reason
     reason: str
     hole: int | None = None  # index among the measured holes
     position: float = np.nan  # m, true position: twice the centre's offset
@@ -53,7 +118,8 @@ class Check:
 @dataclass(frozen=True)
 class Inspection:
     holes: list[Hole]  # by x, then y
-    verdict: str  # pass, fail or undecided; `measured` without nominals
+    verdict: Verdict
+    code: Reason
     reason: str
     checks: list[Check]  # one per nominal hole
     part_pose: Array | None

@@ -6,18 +6,32 @@ from dataclasses import dataclass
 from forge_perception.errors import SettingsError
 from forge_perception.settings import PipelineSettings, StreamSettings, check_pose, setting
 
+EXACT_EDGE = 1e-9  # an `edge_sigma` that adds nothing, and still counts as calibrated
+
 
 @dataclass(frozen=True)
 class InspectorSettings(PipelineSettings):
     min_diameter: float = setting(0.004, "m, smallest hole reported", limits=(0.001, 0.5))
     max_diameter: float = setting(0.12, "m, largest hole reported", limits=(0.001, 0.5))
     toward_sensor: tuple[float, ...] = setting(
-        (0.0, 0.0, 1.0), "direction of the sensor's side, for a scan without poses", size=3
+        (),
+        "direction of the sensor's side, for a scan without poses; empty is +z, "
+        "unless the scan speaks against it",
+        size=3,
+    )
+    handedness: str = setting(
+        "",
+        "of the frame of a scan without poses; empty is right, but a Gocator's CSV or a height map needs one",
+        choices=("", "right", "left"),
     )
     edge_offset: float = setting(
         0.0, "m added to every radius; from `calibrate edge`", limits=(-0.001, 0.001)
     )
-    edge_sigma: float = setting(0.0, "m, uncertainty of `edge_offset`", limits=(0, 0.001))
+    edge_sigma: float = setting(
+        0.0,
+        "m, uncertainty of `edge_offset`; 0 is uncalibrated, and takes 0.29 pitches",
+        limits=(0, 0.001),
+    )
     robot_sigma: float = setting(4e-5, "m, the arm's position error per axis", limits=(0, 0.01))
     hand_eye_sigma: float = setting(2e-5, "m, the hand-eye error at the part", limits=(0, 0.01))
     timing_sigma: float = setting(0.0005, "s, the error of a profile's stamp", limits=(0, 0.1))
@@ -31,9 +45,18 @@ class InspectorSettings(PipelineSettings):
     )
     part_pose: tuple[float, ...] = setting(
         (),
-        "rough x y z qx qy qz qw of the part, to tell a symmetric pattern's ends apart",
+        "rough x y z qx qy qz qw of the part; its holes are looked for only there",
         size=7,
         live=True,
+    )
+    part_pose_offset: float = setting(
+        0.02,
+        "m by which the middle of the holes may miss `part_pose`",
+        limits=(0.001, 20),
+        live=True,
+    )
+    part_pose_angle_deg: float = setting(
+        20.0, "by which the part may be turned from `part_pose`", limits=(1, 180), live=True
     )
     diameter_tolerance: float = setting(
         0.0, "m either way, for nominals that give none", limits=(0, 0.01), live=True
@@ -47,7 +70,7 @@ class InspectorSettings(PipelineSettings):
         check_pose("part_pose", self.part_pose)
         if self.min_diameter >= self.max_diameter:
             raise SettingsError("min_diameter must be less than max_diameter")
-        if not math.hypot(*self.toward_sensor):
+        if self.toward_sensor and not math.hypot(*self.toward_sensor):
             raise SettingsError("toward_sensor must be a direction of some length")
 
 

@@ -14,6 +14,7 @@ from forge_perception import __version__
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import to_pose
 from forge_perception.holes.settings import ScanSettings
+from forge_perception.text_enum import TextEnum
 
 if TYPE_CHECKING:
     from forge_perception.forging.result import Body, Segmentation, StationResult
@@ -31,6 +32,8 @@ def plain(value: Any) -> Any:
     """In JSON's own types, with null for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, TextEnum):
+        return str(value)
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -96,7 +99,7 @@ def segmentation_record(result: "Segmentation", segmenter: "Segmenter", source: 
 
 def hole_verdicts(inspection: "Inspection") -> list[tuple[str, str]]:
     """The name and verdict of each measured hole."""
-    own = {check.hole: (check.nominal.name, check.verdict) for check in inspection.checks}
+    own = {check.hole: (check.nominal.name, str(check.verdict)) for check in inspection.checks}
     return [own.get(k, ("", "extra" if own else "measured")) for k in range(len(inspection.holes))]
 
 
@@ -148,23 +151,36 @@ def scan_source(scan: "Scan", settings: ScanSettings) -> Record:
 def inspection_record(inspection: "Inspection", source: Record) -> Record:
     settings = inspection.settings
     holes = [
-        {"name": name, "verdict": verdict, "diameter": hole.diameter} | asdict(hole)
+        {"name": name, "verdict": verdict, "diameter": hole.diameter}
+        | vars(hole)
+        | {"inside": str(hole.inside)}
         for hole, (name, verdict) in zip(inspection.holes, hole_verdicts(inspection), strict=True)
     ]
     alignment = None if inspection.part_pose is None else settings.datums or "best fit, no datum"
     return heading(source) | {
         "serial": settings.serial,
-        "verdict": inspection.verdict,
+        "verdict": str(inspection.verdict),
         "reason": inspection.reason,
+        "code": inspection.code.code,
         "alignment": alignment,
         "part_pose": None if inspection.part_pose is None else to_pose(inspection.part_pose),
         "holes": holes,
-        "checks": [asdict(check) for check in inspection.checks],
+        "checks": [
+            asdict(check) | {"verdict": str(check.verdict), "code": check.code.code}
+            for check in inspection.checks
+        ],
         "gap": inspection.gap,
         "calibration": {"edge_offset": settings.edge_offset, "edge_sigma": settings.edge_sigma}
         | source.get("calibration", {}),
         "settings": asdict(settings),
         "model_sha256": inspection.model_sha256,
+    }
+
+
+def in_mm(lengths: Record) -> Record:
+    return {
+        f"{key}_mm": plain(round(size * 1e3, 4)) if isinstance(size, float) else None
+        for key, size in lengths.items()
     }
 
 
@@ -192,10 +208,7 @@ def hole_rows(record: Record) -> list[Record]:
             "name": nominal.get("name") or f"({check['hole'] + 1})",
             "verdict": check.get("verdict") or hole["verdict"],
         }
-        row |= {
-            f"{key}_mm": plain(round(size * 1e3, 4)) if isinstance(size, float) else None
-            for key, size in lengths.items()
-        }
+        row |= in_mm(lengths)
         row |= dict(
             zip(
                 ("nx", "ny", "nz"),
@@ -204,7 +217,10 @@ def hole_rows(record: Record) -> list[Record]:
             )
         )
         row |= {key: round(hole[key], 3) if hole else None for key in ("coverage", "confidence")}
-        rows.append(row | {"reason": check.get("reason", ""), "hole": check["hole"]})
+        gauged = {key: hole.get(key) for key in ("pin", "min_size", "max_size", "floor_depth")}
+        gauged["size_u95"] = 2 * hole["size_sigma"] if "size_sigma" in hole else None
+        row |= {"reason": check.get("reason", ""), "hole": check["hole"]}
+        rows.append(row | {"gauged": in_mm(gauged) | {"inside": hole.get("inside")}})
     return rows
 
 
@@ -225,7 +241,9 @@ def to_csv(record: Record) -> str:
     shared |= {"part_verdict": record["verdict"], "part_reason": record["reason"]}
     shared |= {key: to_json(record[key], None) for key in ("calibration", "settings")}
     rows = [
-        {key: cell for key, cell in row.items() if key != "hole"} | shared
+        {key: cell for key, cell in row.items() if key not in ("hole", "gauged")}
+        | shared
+        | row.get("gauged", {})
         for row in hole_rows(record) or [{}]
     ]
     text = io.StringIO()

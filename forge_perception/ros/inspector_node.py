@@ -154,7 +154,11 @@ class HoleInspectorNode(PerceptionNode):
                 self.lookup,
                 **asdict(settings),
             )
-            self.times, verdict, reason = inspection.times, inspection.verdict, inspection.reason
+            self.times, verdict, reason = (
+                inspection.times,
+                str(inspection.verdict),
+                inspection.reason,
+            )
         except Exception as error:
             verdict, reason = "error", self.explain(error)
         header = header_at(scan.stamp, scan.frame)

@@ -17,6 +17,7 @@ from forge_perception.ros.messages import pose_message, xyz
 TYPES: Any = (
     import_module("forge_perception_msgs.msg") if find_spec("forge_perception_msgs") else None
 )
+GAUGED = ("pin", "min_size", "max_size", "size_sigma", "floor_depth")
 
 
 def body_message(body: Body, to_header: Array) -> Any:
@@ -74,7 +75,8 @@ def holes_message(header: Any, cycle: int, inspection: Inspection) -> Any:
             verdict=verdict,
             center=xyz(Point, hole.center),
             normal=xyz(Vector3, hole.normal),
-            **{figure: float(getattr(hole, figure)) for figure in FIGURES},
+            **{figure: float(getattr(hole, figure)) for figure in (*FIGURES, *GAUGED)},
+            inside=str(hole.inside),
         )
         for hole, (name, verdict) in zip(inspection.holes, hole_verdicts(inspection), strict=True)
     ]
@@ -82,8 +84,9 @@ def holes_message(header: Any, cycle: int, inspection: Inspection) -> Any:
         header=header,
         cycle=cycle,
         serial=inspection.settings.serial,
-        verdict=inspection.verdict,
+        verdict=str(inspection.verdict),
         reason=inspection.reason,
+        code=inspection.code.code,
         holes=holes,
         missing=[check.nominal.name for check in inspection.checks if check.verdict == "missing"],
         not_scanned=[

@@ -164,6 +164,6 @@ class SimulatedCell:
         """The sheet's drawing. Returns the inspector's parameters for this cell."""
         holes = sorted(map(fit_circle, self.sheet.rims), key=lambda hole: hole.center[0])
         sizes = [np.array([*hole.center[:2], 2 * hole.radius]) * 1e3 for hole in holes]
-        rows = [f"H{k},{x:.3f},{y:.3f},{d:.3f},0.15,0.6\n" for k, (x, y, d) in enumerate(sizes, 1)]
+        rows = [f"H{k},{x:.3f},{y:.3f},{d:.3f},0.5,0.6\n" for k, (x, y, d) in enumerate(sizes, 1)]
         path.write_text("name,x,y,diameter,tolerance,position\n" + "".join(rows), "utf-8")
         return {"nominals": str(path.resolve()), "hand_eye": to_pose(HAND_EYE).tolist()}

@@ -17,16 +17,18 @@ SPEED = 0.08  # m/s
 
 @dataclass(frozen=True)
 class Effects:
-    rough: bool = False  # burrs, rolled edges, shadows, a support, glare, spikes, lost profiles
+    rough: bool = False  # burrs, rolled edges, shadows, a support, spikes
+    losses: bool = False  # glare, lost profiles, dropouts
     jitter: bool = False  # a robot's errors, and poses at 20 Hz
     harsh: bool = False  # a poor sensor on a poor part: noise, curled edges, holes out of round
 
 
 EFFECTS = {
     "clean": Effects(),
-    "rough": Effects(rough=True),
-    "jitter": Effects(rough=True, jitter=True),
-    "harsh": Effects(rough=True, jitter=True, harsh=True),
+    "steady": Effects(rough=True),
+    "rough": Effects(rough=True, losses=True),
+    "jitter": Effects(rough=True, losses=True, jitter=True),
+    "harsh": Effects(rough=True, losses=True, jitter=True, harsh=True),
 }
 
 
@@ -127,7 +129,7 @@ def scan_sheet(
         points = sweep.points()
         for dropout, fray in zip(dropouts, fuzz, strict=True):
             blot(rng, points, dropout, fray)
-        if effects.rough:
+        if effects.losses:
             spoil(rng, sweep, points, Sheet(sheet.mesh, rims, dropouts))
         if effects.jitter:
             points += robot_error(rng, sweep)

@@ -11,9 +11,10 @@ from torch.nn import functional
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
-from forge_perception.holes.detect.regions import find_regions
+from forge_perception.holes.detect.regions import find_regions, height_maps
 from forge_perception.holes.detect.spacing import measure_spacing
-from forge_perception.holes.measure.edge import Region, find_edge
+from forge_perception.holes.measure.edge import find_edge
+from forge_perception.holes.measure.region import Region
 from forge_perception.holes.network.architecture import CHBSArchitecture
 from forge_perception.holes.network.features import batch_tensors, point_features, sample_rows
 from forge_perception.sim.scans import EFFECTS, Scan, scan_sheet
@@ -74,7 +75,9 @@ def lessons(scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int) -
         scan = scans(number)
         points = as_points(scan.points)
         found = []
-        for region in find_regions(points, measure_spacing(points, np.eye(3)[2:]), 0.002, 0.06):
+        for region in find_regions(
+            height_maps(points, measure_spacing(points, np.eye(3)[2:])), 0.002, 0.06
+        ):
             rows = sample_rows(region, sizes.points)
             features = point_features(region, find_edge(region), rows)
             found.append((features, true_boundary(region, scan.rims, rows)))

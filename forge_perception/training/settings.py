@@ -58,7 +58,7 @@ class HoleSource(SourceSettings):
     effects: str = setting(
         "rough",
         "on edges and poses. Training mixes all",
-        choices=("clean", "rough", "jitter", "harsh"),
+        choices=("clean", "steady", "rough", "jitter", "harsh"),
     )
     pitch: float = setting(0.00025, "m between points. Training varies it", limits=(0.0001, 0.001))
 

@@ -42,7 +42,29 @@ def test_exit_codes_tell_pass_fail_and_undecided_apart(
     cli, scans, tmp_path, tolerance, holes, code
 ):
     (tmp_path / "n.csv").write_text(shapes.nominals_text(holes, tolerance))
-    assert cli("inspect", scans, "--nominals", tmp_path / "n.csv")[0] == code
+    assert cli("inspect", scans, "--nominals", tmp_path / "n.csv", "--edge-sigma", 2e-6)[0] == code
+
+
+def test_a_gocators_csv_gets_a_verdict_once_its_handedness_is_set(cli, tmp_path):
+    x, y = np.arange(0, 100, 0.25), np.arange(0, 80, 0.25)
+    heights = shapes.sheet((x + 1j * y[:, None]) / 1000)
+    rows = [",".join(["Y\\X", *map(str, x)])]
+    rows += [
+        ",".join(map(str, [at, *row])).replace("nan", "")
+        for at, row in zip(y, heights, strict=True)
+    ]
+    (tmp_path / "scan.csv").write_text("\n".join(["Surface", *rows, "End"]))
+    (tmp_path / "n.csv").write_text(shapes.nominals_text(tolerance=0.5))
+    command = "inspect", tmp_path / "scan.csv", "--nominals", tmp_path / "n.csv"
+    code, out, _ = cli(*command)
+    assert (code, "set handedness" in out) == (3, True)
+    assert [cli(*command, "--handedness", hand)[0] for hand in ("right", "left")] == [0, 1]
+
+
+def test_a_result_is_refused_as_nominals(cli, scans, tmp_path):
+    assert cli("inspect", scans, "--out", tmp_path / "out")[0] == 0
+    code, _, err = cli("inspect", scans, "--nominals", next((tmp_path / "out").glob("*.csv")))
+    assert (code, "this is a result" in err) == (2, True)
 
 
 def test_a_bad_file_is_reported_and_the_rest_go_on(cli, scans, tmp_path):

@@ -94,6 +94,48 @@ def test_lost_profiles_are_neither_edge_nor_hole(inspector):
     assert max(centre, radius) < 0.05
 
 
+@pytest.mark.parametrize("share", [0.003, 0.02])
+@pytest.mark.parametrize("place", [(30, -20, 1), (0.03, 0.055, 4), (0.5, 0.5, -0.4)])
+def test_a_far_reflection_does_not_lose_the_scan(inspector, place, share):
+    points = shapes.plate()
+    ghost = np.random.default_rng(0).normal(place, 0.004, (int(share * len(points)), 3))
+    assert shapes.errors(inspector.inspect(np.vstack([points, ghost])).holes)[1] < 0.02
+
+
+@pytest.mark.parametrize("copies", [20, np.arange(128_000) % 7 // 6 * 3 + 1], ids=["all", "some"])
+def test_repeated_points_count_once_and_all_get_their_label(inspector, copies):
+    points = shapes.plate()
+    copies = np.resize(copies, len(points))
+    repeated = np.repeat(points, copies, 0)
+    once, again = inspector.inspect(points), inspector.inspect(repeated)
+    assert [hole.radius for hole in again.holes] == [hole.radius for hole in once.holes]
+    assert (again.labels(repeated) == np.repeat(once.labels(points), copies)).all()
+
+
+@pytest.mark.parametrize("thickness", [0.0007, 0.001, 0.0015, 0.002, 0.008])
+@pytest.mark.parametrize("toward", [[[0, 0, 1]], [[0, 0, -1]], [[0, 0, 1], [0, 0, -1]]])
+def test_a_sheet_scanned_on_both_faces_is_measured_on_the_sensors_side(
+    inspector, thickness, toward
+):
+    below = shapes.plate([(x, y, r + 0.0001) for x, y, r in shapes.HOLES], seed=1)
+    points = np.vstack([shapes.plate(), below - [0, 0, thickness]]) * [1, 1, toward[0][2]]
+    result = inspector.inspect(points, toward=toward)
+    centre, radius = shapes.errors(result.holes)
+    assert (centre < 0.04, radius < 0.02) == (True, True)
+    assert all(hole.inside == "void" and hole.pin > hole.diameter - 5e-5 for hole in result.holes)
+
+
+def test_a_pin_in_a_cameras_frame_is_not_taken_for_a_hole(inspector):
+    points = shapes.plate([(0.02, 0.04, 0.005)], floor=0.003)
+    points[np.hypot(*(points[:, :2] - [0.07, 0.04]).T) < 0.004, 2] += 0.003
+    optical = (points - [0.05, 0.04, 0.5]) * [1, -1, -1]
+    with pytest.raises(CloudError, match="toward_sensor"):
+        inspector.inspect(optical)
+    (hole,) = inspector.inspect(optical, toward_sensor=(0, 0, -1)).holes
+    assert hole.diameter == pytest.approx(0.01, abs=4e-5)
+    assert len(inspector.inspect(shapes.plate() + np.array([0, 0, 0.5])).holes) == 4
+
+
 def test_without_the_networks_consent_there_is_no_hole(tmp_path):
     network = load_model(CHBSNet, None).network
     network.head[2].bias.data[1] = -1000
@@ -109,7 +151,7 @@ def test_without_the_networks_consent_there_is_no_hole(tmp_path):
         (shapes.plate(pitch=(0.002, 0.002)), "too coarse"),
         (shapes.plate()[:20], "too few"),
         (np.linspace([0, 0, 0], [0.4, 0, 0], 1800), "line"),
-        (np.ones((5000, 3)), "line"),
+        (np.ones((5000, 3)), "too few"),
     ],
 )
 def test_a_scan_that_cannot_hold_holes_is_refused_and_not_called_empty(inspector, points, cause):

@@ -9,10 +9,9 @@ from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, unit
-from forge_perception.holes.detect.height_map import BORDER, VOID, HeightMap
+from forge_perception.holes.detect.height_map import BORDER, MIN_STEP, VOID, HeightMap
 from forge_perception.holes.measure.circle import Circle
 
-MIN_STEP = 0.0004  # m that a surface must drop at an edge
 RAYS = 48
 MIN_COVERAGE = 0.55
 SLACK = 0.13  # of the radius, by which an edge may miss the circle

@@ -12,13 +12,17 @@ from forge_perception.holes.detect.spacing import hash_to_unit
 from forge_perception.holes.measure.circle import Circle
 
 VOID = np.float32(-1e9)
+MIN_STEP = 0.0004  # m that a surface must drop at an edge
 MAX_CELLS = 120_000_000
+DEEPEST = 0.05  # m down to which a hole that leans in the map is searched for a floor
 BUCKET = 8  # cells along a side of the squares by which points are looked up
 BORDER = 4  # empty cells kept on every side, so that no loop has to check its bounds
 
 
 @njit(cache=True, nogil=True)
-def project(points: Array, to_cells: Array, rows: int, columns: int) -> tuple[Array, Array, Array]:
+def project(
+    points: Array, to_cells: Array, rows: int, columns: int, ceiling: float
+) -> tuple[Array, Array, Array]:
     """Top heights, and the points' rows sorted by bucket with each bucket's first place."""
     top = np.full((rows, columns), VOID)
     across = columns // BUCKET + 1
@@ -29,7 +33,7 @@ def project(points: Array, to_cells: Array, rows: int, columns: int) -> tuple[Ar
         u = to_cells[0, 0] * x + to_cells[0, 1] * y + to_cells[0, 2] * z + to_cells[0, 3]
         v = to_cells[1, 0] * x + to_cells[1, 1] * y + to_cells[1, 2] * z + to_cells[1, 3]
         w = to_cells[2, 0] * x + to_cells[2, 1] * y + to_cells[2, 2] * z + to_cells[2, 3]
-        if BORDER <= u < rows - BORDER and BORDER <= v < columns - BORDER and abs(w) < 1e6:
+        if BORDER <= u < rows - BORDER and BORDER <= v < columns - BORDER and -1e6 < w < ceiling:
             row, column = int(u), int(v)
             top[row, column] = max(top[row, column], np.float32(w))
             buckets[i] = row // BUCKET * across + column // BUCKET
@@ -80,6 +84,17 @@ def gather(
     return index[:count], local[:count]
 
 
+@njit(cache=True, nogil=True)
+def under_surface(top: Array, cells: Array, step: float) -> Array:
+    """Which places (N, 3) are a step below their own cell and all four next to it."""
+    under = np.empty(len(cells), np.bool_)
+    for i in range(len(cells)):
+        r, c = int(cells[i, 0]), int(cells[i, 1])
+        lowest = min(top[r, c], top[r - 1, c], top[r + 1, c], top[r, c - 1], top[r, c + 1])
+        under[i] = cells[i, 2] < lowest - step
+    return under
+
+
 @dataclass(frozen=True)
 class HeightMap:
     points: Array
@@ -102,8 +117,24 @@ class HeightMap:
                 f"past the limit of {MAX_CELLS:,} cells: crop it to the part"
             )
         to_cells = rigid(axes.T / cell, (margin - low) / cell)
-        top, order, starts = project(points, to_cells, int(rows), int(columns))
+        ceiling = (
+            high[2] - low[2] + (high - low).max() + margin
+        ) / cell  # above it are reflections
+        top, order, starts = project(points, to_cells, int(rows), int(columns), ceiling)
         return cls(points, cell, to_cells, dilate_negated(dilate_negated(top)), order, starts)
+
+    @property
+    def view(self) -> Array:
+        return np.asarray(self.to_cells[2, :3] * self.cell)
+
+    def height_over(self, places: Array) -> Array:
+        """Metres from each of those places (N, 3) up to the surface; far below zero at a void."""
+        u, v, w = apply(self.to_cells, places).T
+        rows, columns = (
+            np.clip(k, 0, size - 1).astype(int)
+            for k, size in zip((u, v), self.top.shape, strict=True)
+        )
+        return np.asarray((self.top[rows, columns] - w) * self.cell)
 
     def annulus(self, circle: Circle, width: float, height: float) -> tuple[Array, Array]:
         """What `gather` gives within `width` of a circle and `height` of its plane."""
@@ -117,6 +148,24 @@ class HeightMap:
         near = np.clip(path[:, None] + around, 0, shape - 1) @ np.array([shape[1], 1])
         buckets = np.flatnonzero(np.bincount((near - near.min()).ravel())) + near.min()
         spans = np.column_stack([self.starts[buckets], self.starts[buckets + 1]])
-        to_local = np.linalg.inv(rigid(axes_about(circle.normal), circle.center))
         limits = np.array([circle.radius - width, circle.radius + width, height])
-        return gather(self.points, self.order, spans, to_local, limits)
+        return gather(self.points, self.order, spans, circle.to_local, limits)
+
+    def disc(self, circle: Circle) -> tuple[Array, Array]:
+        """What `gather` gives within a circle, at any height."""
+        tilt = np.linalg.norm(self.to_cells[:2, :3] @ circle.normal)
+        reach = circle.radius / self.cell + tilt * DEEPEST + 1
+        shape = np.array(self.top.shape) // BUCKET + 1
+        middle = apply(self.to_cells, circle.center)[:2]
+        low, high = np.clip(np.add.outer([-reach, reach], middle) // BUCKET, 0, shape - 1).astype(
+            int
+        )
+        rows = np.arange(low[0], high[0] + 1)[:, None] * shape[1]
+        spans = self.starts[rows + np.array([low[1], high[1] + 1])]
+        limits = np.array([0, circle.radius, np.inf])
+        return gather(self.points, self.order, spans, circle.to_local, limits)
+
+    def covered(self, index: Array) -> Array:
+        """Which of those points lie under a surface, where no sensor on this side can see."""
+        step = max(MIN_STEP / self.cell, 0.75)
+        return np.asarray(under_surface(self.top, apply(self.to_cells, self.points[index]), step))

@@ -10,15 +10,18 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
 
+GAP_PER_PITCH = 1.33  # as it is measured on a square grid
 NEIGHBOURS = 80
 PATCHES = 250
 VIEW_CONE = np.cos(np.radians(32))  # a face this near a view's direction is searched from it
 MAX_VIEWS = 5
+NEAREST = 20  # neighbours that give a patch's own plane
+LAYER = 0.0003  # m from that plane past which a point is on another surface, such as the underside
 
 
 @dataclass(frozen=True)
 class Spacing:
-    gap: float  # m, the widest empty circle between a surface's points: 1.3 pitches on a grid
+    gap: float  # m, the widest empty circle between a surface's points
     views: list[Array]  # unit vectors from the part's faces toward the sensor's side
     sample: Array  # (K, 3) points that span the scan, without its strays
 
@@ -57,7 +60,7 @@ def random_subset(points: Array, share: float) -> Array:
 
 
 def neighbourhoods(points: Array, sample: Array) -> Array:
-    """(P, NEIGHBOURS, 3) about centres spread evenly by area, however dense some places are."""
+    """(P, NEIGHBOURS, 3) nearest first, about points spread by area and not by density."""
     sides = np.subtract(*np.percentile(sample, [95, 5], axis=0))
     # Whole columns are drawn: a cube's face could slice a level sheet and halve its density.
     across, sides = np.arange(3) != sides.argmin(), np.sort(sides)
@@ -72,11 +75,13 @@ def neighbourhoods(points: Array, sample: Array) -> Array:
         if counts[full].sum() > 0.4 * len(drawn) > 0 or (share >= 1 and voxel > sides[2]):
             break
         voxel, share = voxel * 1.5, share * 1.5
-    if not full.any():
+    if len(drawn) < 1.5 * NEIGHBOURS:
         raise CloudError(f"the scan has too few points to hold a hole ({len(drawn)} valid)")
     centres = np.column_stack([np.bincount(cube, axis) for axis in drawn.T]) / counts[:, None]
     tree = cKDTree(drawn, balanced_tree=False)
-    return np.asarray(drawn[tree.query(centres[full][: 4 * PATCHES], NEIGHBOURS)[1]])
+    few = drawn[:: len(drawn) // 30]  # of a scan that fills hardly any cube
+    centres = drawn[tree.query(centres[full][: 4 * PATCHES])[1]] if full.sum() > 8 else few
+    return np.asarray(drawn[tree.query(centres, NEIGHBOURS)[1]])
 
 
 def choose_views(normals: Array, toward: Array) -> list[Array]:
@@ -98,22 +103,60 @@ def choose_views(normals: Array, toward: Array) -> list[Array]:
     return views + [side for side in toward if all(side @ view < VIEW_CONE for view in views)]
 
 
-def measure_spacing(points: Array, toward: Array) -> Spacing:
-    """`toward` (K, 3) are the unit directions in which the sensor stood."""
+def principal_axes(patches: Array, used: Array) -> tuple[Array, Array, Array]:
+    """Each patch about the mean of its `used` points, and their variances and axes."""
+    weights = used[..., None] / used.sum(1)[:, None, None]
+    centred = patches - (patches * weights).sum(1, keepdims=True)
+    variances, axes = np.linalg.eigh((centred * weights).transpose(0, 2, 1) @ centred)
+    return centred, variances, axes
+
+
+def on_own_surface(patches: Array) -> Array:
+    """(P, NEIGHBOURS): which points are on the same surface as the patch's first."""
+    _, variances, axes = principal_axes(patches[:, :NEAREST], np.ones((len(patches), NEAREST)))
+    offsets = patches - patches[:, :1]
+    limit = np.maximum(LAYER, 0.2 * np.linalg.norm(offsets[:, -1:], axis=2))
+    is_flat = variances[:, :1] < 0.4 * variances[:, 1:2]
+    return np.asarray((abs(offsets @ axes[:, :, :1])[..., 0] < limit) | ~is_flat)
+
+
+def widest_gaps(flat: Array, sizes: Array) -> Array:
+    """The radius of the widest empty circle within each patch (P, N) of complex places."""
+    probes = (np.random.default_rng(0).uniform(-0.8, 0.8, (24, 2)) * sizes) @ np.array([1, 1j])
+    offsets = (flat[:, None] - probes[:, :, None]).astype(np.complex64)
+    nearest = np.take_along_axis(offsets, np.argpartition(abs(offsets), 8)[..., :8], 2)
+    # A probe that has fallen into a hole has its neighbours all on one side.
+    surrounded = abs((nearest / (abs(nearest) + 1e-20)).mean(2)) < 0.5
+    radii = (abs(nearest).min(2) * surrounded).max(1)
+    return np.asarray(radii[surrounded.sum(1) >= np.median(surrounded.sum(1)) / 2])
+
+
+def without_strays(sample: Array) -> Array:
+    """Leaves out what lies further from the main body than that body is wide."""
+    low, high = np.percentile(sample, [4, 96], axis=0)
+    reach = (high - low).max()
+    return np.asarray(sample[((low - reach <= sample) & (sample <= high + reach)).all(1)])
+
+
+def draw_sample(points: Array) -> Array:
+    """A few thousand valid points. A point that is repeated comes with all its copies."""
     sample = random_subset(points, 4000 / len(points))
     if len(sample) < 200:
         sample = random_subset(points, 1.0)
     if not len(sample):
         raise CloudError("the scan's coordinates are too large to be lengths")
+    return without_strays(sample)
+
+
+def measure_spacing(points: Array, toward: Array, sample: Array | None = None) -> Spacing:
+    """`toward` (K, 3) are the unit directions in which the sensor stood."""
+    sample = draw_sample(points) if sample is None else sample
     patches = neighbourhoods(points, sample)
-    patches -= patches.mean(1, keepdims=True)
-    variances, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches / NEIGHBOURS)
-    flat = patches @ axes[:, :, 1:]
+    used = on_own_surface(patches)
+    patches, variances, axes = principal_axes(patches, used)
     sizes = np.sqrt(np.maximum(variances[:, None, 1:], 0))
-    probes = np.random.default_rng(0).uniform(-0.8, 0.8, (24, 2)) * sizes
-    plane = np.array([1, 1j])
-    clearance = abs((probes @ plane)[:, :, None] - (flat @ plane)[:, None]).min(2).max(1)
-    gap = 2.1 * float(np.median(clearance))
+    flat = np.where(used, patches @ axes[:, :, 1:] @ np.array([1, 1j]), 1e9)
+    gap = 2.1 * float(np.median(widest_gaps(flat, sizes)))
     if gap == 0 or np.median(variances[:, 1]) < 0.003 * np.median(variances[:, 2]):
         raise CloudError("the scan's points lie on a line, not on a surface: is it one profile?")
     planar = variances[:, 0] < 0.15 * variances[:, 1]

@@ -1,11 +1,12 @@
 """Geometric least-squares circles in 3D."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import axes_about, fit_plane
+from forge_perception.cloud.transforms import apply, axes_about, fit_plane, rigid
 
 TUKEY = 4.685  # sigmas past which a residual has no weight; 95 % efficient on Gaussian noise
 
@@ -16,15 +17,21 @@ class Circle:
     normal: Array
     radius: float
 
+    @cached_property
+    def to_local(self) -> Array:
+        """(4, 4) into the frame that has the circle about its z axis."""
+        axes = axes_about(self.normal)
+        return rigid(axes.T, -self.center @ axes)
+
     def cylindrical(self, points: Array) -> tuple[Array, Array, Array]:
         """Each point's distance outside the circle, its angle about it, and its height over it."""
-        x, y, z = ((points - self.center) @ axes_about(self.normal)).T
+        x, y, z = apply(self.to_local, points).T
         return np.hypot(x, y) - self.radius, np.arctan2(y, x), z
 
     def points(self, angles: Array, outside: Array | float = 0.0) -> Array:
         """The inverse of `cylindrical`, at height zero."""
         flat = np.array([np.cos(angles), np.sin(angles)]) * (self.radius + outside)
-        return np.asarray(self.center + flat.T @ axes_about(self.normal)[:, :2].T)
+        return np.asarray(self.center + flat.T @ self.to_local[:2, :3])
 
 
 def biweight(residuals: Array, scale: float) -> Array:
@@ -39,7 +46,8 @@ def robust_sigma(residuals: Array) -> float:
 def fit_circle(points: Array, steps: int = 200) -> Circle:
     """The least-squares plane of points (N, 3), and in it the circle nearest to them.
 
-    This is how NIST's reference fits are defined. An algebraic fit starts Gauss-Newton steps.
+    It gives the circles of meshes and labelled rims; scanned holes are measured by `fit_rim`.
+    An algebraic fit starts Gauss-Newton steps.
     """
     centroid, normal = fit_plane(points)
     axes = axes_about(normal)[:, :2]

@@ -1,48 +1,32 @@
-"""A candidate's surroundings, and where in them the material ends.
+"""Where the material ends around a hole.
 
 Rim points lie on the material, up to a pitch outside the true edge, so a circle through them is too
 large. The edge is found by counting instead: the points of a sector, divided by their density a
 little further out, give the area that material covers there, and so the radius at which it ends.
-That holds for any pitch, any lattice and any number of overlapping passes.
+That holds for any pitch, any lattice and any number of overlapping passes. Both counts must lie
+wholly on the face, so they shrink with it where it is narrow.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import axes_about, unit
-from forge_perception.holes.detect.height_map import HeightMap
 from forge_perception.holes.measure.circle import Circle, biweight, robust_sigma
+from forge_perception.holes.measure.region import BURR_HEIGHT, FACE_DEPTH, Region
 
-BAND = 1.5  # gaps from the edge within which a point of the face is a boundary point
-FACE_DEPTH = 0.0005  # m below the face that a boundary point may lie
-BURR_HEIGHT = 0.002  # m above the face up to which a point is material
-DEPTH_SEEN = 0.012  # m of a hole's inside that a region holds
 SLOPE = 0.25  # inward per depth, from which a surface is a slope and not a wall
 SLAB = (0.00025, 0.0008)  # m, least and most of the depth that counts as face
 # A sensor that looks in aslant also puts points on the wall, evenly over its depth. These weights,
 # by depth in slabs, integrate to zero, so the wall's lower points cancel its upper ones.
 SLAB_DEPTHS, SLAB_WEIGHTS = (0, 0.75, 1.1, 1.75, 2.0), (1, 1, -0.974, -0.974, 0)
-
-
-@dataclass(frozen=True)
-class Region:
-    """The points around a circle that lies in the face, in cylindrical coordinates."""
-
-    circle: Circle
-    gap: float
-    index: Array  # rows of the scan
-    outside: Array  # m from the circle, negative inside
-    angle: Array
-    depth: Array  # m below the face, which may be curved
-    key: Array  # repeatable random numbers in [0, 1)
-
-    def beside(self, edge: Array | float, rows: Array | slice = slice(None)) -> Array:
-        """Which points are on the face and in the band of an edge that far outside the circle."""
-        clearance, depth = (self.outside[rows] - edge) / self.gap, self.depth[rows]
-        on_face = (depth < FACE_DEPTH) & (depth > -BURR_HEIGHT)
-        return np.asarray(on_face & (clearance > -1) & (clearance < BAND))
+INWARD = 3.0  # gaps inside the circle from which points are counted
+WINDOW = 8.0  # gaps of face that the counts take where they can
+MIN_WINDOW = 2.2
+STRIP = 1.1  # gaps; a strip this wide has points all along it
+BREAK = 1.5  # gaps along a strip without a point, from which the face has ended
+BINS = 8  # to a gap, along the radius
 
 
 @dataclass(frozen=True)
@@ -52,42 +36,62 @@ class Edge:
     angles: Array
     outside: Array  # m from the region's circle; NaN where a sector shows no clear edge
     blur: float  # m by which the surface rolls off instead of ending
+    window: Array  # the share of WINDOW that the face had room for
 
 
-def quadric(x: Array, y: Array) -> Array:
-    return np.array([x * 0 + 1, x, y, x * x - y * y, x * y, x * x + y * y - 1])
-
-
-def cut_region(heights: HeightMap, circle: Circle) -> Region | None:
-    """Fits the face around a proposed circle, and lays the circle in it. None if it has no face."""
-    gap, radius = heights.cell, circle.radius
-    width = max(11 * gap, min(0.3 * radius, 0.005))
-    index, local = heights.annulus(circle, width, DEPTH_SEEN)
-    x, y, z, distance, key = local.T
-    sag = 0.0004 + 0.06 * radius
-    ring = (distance > radius + max(2.5 * gap, 0.0008)) & (abs(z) < 2 * sag + 2 * gap)
-    ring = np.flatnonzero(ring & (key * ring.sum() < 1200))
-    if len(ring) < 40:
-        return None
-    design = quadric(x[ring] / radius, y[ring] / radius)
-    residuals, scale = z[ring], sag / 2
-    for _ in range(6):
-        weighted = design * biweight(residuals, scale)
-        face = np.linalg.solve(weighted @ design.T + 1e-6 * np.eye(6), weighted @ z[ring])
-        residuals = z[ring] - face @ design
-        scale = max(min(robust_sigma(residuals), scale), scale / 3, 1e-5)
-    depth = face @ quadric(x / radius, y / radius) - z
-    axes = axes_about(circle.normal)
-    normal = unit(axes @ [-face[1], -face[2], radius])
-    laid = Circle(circle.center + face[0] * circle.normal, normal, radius)
-    x, y = (axes_about(normal).T @ axes)[:2] @ np.array([x, y, z - face[0]])
-    return Region(laid, gap, index, np.sqrt(x * x + y * y) - radius, np.arctan2(y, x), depth, key)
-
-
-def smoothstep(values: Array) -> Array:
+@njit(cache=True, nogil=True, inline="always")
+def smoothstep(value: float) -> float:
     """From 0 below 0 to 1 above 1, smoothly enough that no lattice beats against it."""
-    clipped = np.clip(values, 0, 1)
-    return np.asarray(clipped * clipped * (3 - 2 * clipped))
+    clipped = min(max(value, 0.0), 1.0)
+    return clipped * clipped * (3 - 2 * clipped)
+
+
+@njit(cache=True, nogil=True)
+def face_extents(turn: Array, offset: Array, radius: float, sectors: int) -> tuple[Array, Array]:
+    """Per sector, where the face's points begin on average and where they first end.
+
+    `turn` is each point's angle, from 0 to 1, and lengths are in gaps. The face is followed outward
+    along overlapping strips.
+    """
+    strips = sectors * int(np.ceil(2 * np.pi * (radius + WINDOW / 2) / sectors))
+    filled = np.zeros((strips, int((INWARD + WINDOW + 1) * BINS) + 1), np.bool_)
+    for i in range(len(turn)):
+        half = STRIP / 2 / (2 * np.pi * max(radius + offset[i], 1.0))
+        for strip in range(round((turn[i] - half) * strips), round((turn[i] + half) * strips)):
+            filled[strip % strips, int((offset[i] + INWARD) * BINS)] = True
+    begin, end, seen = np.zeros(sectors), np.full(sectors, np.inf), np.full(sectors, 1e-9)
+    for strip in range(strips):
+        bins = np.flatnonzero(filled[strip]) / BINS + 0.5 / BINS - INWARD
+        if not len(bins):
+            continue
+        first = last = bins[0]
+        for here in bins:
+            if here - last > BREAK:
+                if last > 0.5:
+                    break
+                first = here  # those were specks inside the hole
+            last = here
+        sector = int((strip + 0.5) / strips * sectors)
+        for each in (sector, (sector + 1) % sectors):
+            begin[each], seen[each] = begin[each] + first, seen[each] + 1
+            end[each] = min(end[each], last)
+    return begin / seen, end
+
+
+@njit(cache=True, nogil=True)
+def count_edge(turn: Array, offset: Array, area: Array, origin: Array, scale: Array) -> Array:
+    """Per sector, the edge in gaps. Its windows begin at `origin`, and are shrunk by `scale`."""
+    sectors = len(origin)
+    inner, reference = np.zeros(sectors), np.zeros(sectors)
+    for i in range(len(turn)):
+        before = int(turn[i] * sectors)
+        share = turn[i] * sectors - before
+        for sector, weight in ((before % sectors, 1 - share), ((before + 1) % sectors, share)):
+            place = (offset[i] - origin[sector]) / scale[sector]
+            step = smoothstep((place - 1.25) / 2.5)
+            inner[sector] += weight * area[i] * (1 - step)
+            reference[sector] += weight * area[i] * (step - smoothstep((place - 5) / 3))
+    return origin + scale * (2.5 - 4 * inner / np.where(reference > 0, reference, np.nan))
 
 
 def slab_depth(region: Region) -> float:
@@ -96,6 +100,10 @@ def slab_depth(region: Region) -> float:
     wall = depth[(abs(outside) < gap) & (depth > SLAB[0])]
     floor = depth[(outside < -1.5 * gap) & (depth > SLAB[0])]
     limit = SLAB[1]
+    if len(wall) > np.pi * region.circle.radius / gap:
+        low, high = np.percentile(wall, [25, 75])
+        if low > FACE_DEPTH and high - low < 4 * region.face.noise:
+            floor = wall  # a wall's points spread over its depth, so these are on a ledge
     if len(floor) > 5:
         level = float(np.percentile(floor, 10))
         limit, wall = min(limit, level / 2.4), wall[wall < 0.8 * level]
@@ -114,33 +122,32 @@ def find_edge(region: Region) -> Edge:
     count = int(np.clip(2 * np.pi * radius / (4 * gap), 16, 180))
     angles = np.arange(count) * 2 * np.pi / count - np.pi
     slab = slab_depth(region)
-    beside = (outside > -3 * gap) & (outside < 8 * gap)
+    beside = (outside > -INWARD * gap) & (outside < (WINDOW + 1) * gap)
     near = np.flatnonzero(beside & (region.depth < 2 * slab) & (region.depth > -BURR_HEIGHT))
     offset, depth = outside[near] / gap, region.depth[near]
-    place = (region.angle[near] + np.pi) * count / (2 * np.pi)
-    sector = place.astype(int)
-    share = place - sector
-
-    def total(values: Array) -> Array:
-        before = np.bincount(sector % count, values * (1 - share), count)
-        return np.asarray(before + np.bincount((sector + 1) % count, values * share, count))
-
+    turn, face = region.angle[near] / (2 * np.pi) + 0.5, depth < slab
+    begin, end = face_extents(turn[face], offset[face], radius / gap, count)
+    # The first and last points lie about a third of a gap within the face.
+    origin = np.where(end < WINDOW - 1, begin - 0.3, 0)
+    window = np.minimum(end + 0.5 - origin, WINDOW)
+    scale = np.maximum(window, MIN_WINDOW) / WINDOW
     area = np.interp(depth / slab, SLAB_DEPTHS, SLAB_WEIGHTS) / (radius + outside[near])
-    step = smoothstep((offset - 1.25) / 2.5)
-    inner, reference = total(area * (1 - step)), total(area * (step - smoothstep((offset - 5) / 3)))
-    edge = 2.5 - 4 * inner / np.where(reference > 0, reference, np.nan)
+    edge = count_edge(turn, offset, area, origin, scale)
+    # Where there is no room to count, as beside lost profiles, the first points give the edge.
+    edge = np.where(window < MIN_WINDOW, origin, edge)
 
     # A slit or a dropout nearby spoils the count, and then the count disagrees with the last
     # points.
     innermost = np.full(count, np.inf)
-    face = depth < slab
-    np.minimum.at(innermost, np.rint(place[face]).astype(int) % count, offset[face])
+    sector = np.rint(turn * count).astype(int) % count
+    np.minimum.at(innermost, sector[face], offset[face])
     edge[~((innermost - edge > -1.2) & (innermost - edge < 1.0) & (abs(edge) < 2.2))] = np.nan
-    fallen = (depth > 0.6 * SLAB[0]) & (offset < 3)
-    lag = (offset[fallen] - edge[sector[fallen] % count]) * gap
+    # Points that were not counted in full lie on the wall, unless the surface rolls off.
+    fallen = (depth > SLAB_DEPTHS[1] * slab) & (offset < 3)
+    lag = (offset[fallen] - edge[sector[fallen]]) * gap
     lag = lag[np.isfinite(lag)]
     blur = abs(lag.sum()) / max(len(lag), 2 * np.pi * radius / gap)
-    return Edge(angles, edge * gap, float(blur))
+    return Edge(angles, edge * gap, float(blur), scale)
 
 
 def harmonics(angles: Array) -> Array:
@@ -175,7 +182,7 @@ def fit_rim(edge: Edge, gap: float, accepted: Array | bool = True) -> RimFit | N
 
 
 def shifted(circle: Circle, offset: Array) -> Circle:
-    center = circle.center + axes_about(circle.normal)[:, :2] @ offset[:2]
+    center = circle.center + offset[:2] @ circle.to_local[:2, :3]
     return Circle(center, circle.normal, circle.radius + float(offset[2]))
 
 
@@ -187,9 +194,4 @@ def recenter_on_edge(region: Region) -> Region | None:
     fit = fit_rim(find_edge(region), region.gap)
     if fit is None or abs(fit.offset).max() > min(4 * region.gap, region.circle.radius / 2):
         return None
-    distance = region.outside + region.circle.radius
-    x = distance * np.cos(region.angle) - fit.offset[0]
-    y = distance * np.sin(region.angle) - fit.offset[1]
-    circle = shifted(region.circle, fit.offset)
-    outside, angle = np.sqrt(x * x + y * y) - circle.radius, np.arctan2(y, x)
-    return Region(circle, region.gap, region.index, outside, angle, region.depth, region.key)
+    return region.about(shifted(region.circle, fit.offset))

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from forge_perception.arrays import Array
-from forge_perception.holes.measure.edge import Edge, Region
+from forge_perception.holes.measure.edge import Edge
+from forge_perception.holes.measure.region import Region
 from forge_perception.holes.network.architecture import CHBSArchitecture
 
 FEATURES = 10

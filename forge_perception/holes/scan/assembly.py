@@ -11,9 +11,12 @@ from numba import njit
 from forge_perception.arrays import Array
 from forge_perception.cloud.codec import decode
 from forge_perception.cloud.frames import Frames
+from forge_perception.cloud.points import as_points
 from forge_perception.cloud.timeline import JUMP, SECOND, stamp_of
 from forge_perception.cloud.transforms import apply
 from forge_perception.errors import CloudError, PoseError
+from forge_perception.holes.detect.side import SET_SIDE, in_camera_frame
+from forge_perception.holes.detect.spacing import draw_sample
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.result import Inspection
 from forge_perception.holes.scan.collector import PAUSE, Collector, Scan
@@ -197,6 +200,15 @@ class ScanAssembler:
         collector.delivered = True
 
 
+def sensor_sides(scan: Scan, given: tuple[float, ...]) -> Array:
+    """(K, 3) in the scan's own frame, which is the only one that tells where a camera stood."""
+    if scan.toward is not None:
+        return scan.toward
+    if not given and in_camera_frame(draw_sample(as_points(scan.points))):
+        raise CloudError(f"the scan lies in front of its frame's origin: {SET_SIDE}")
+    return np.array([given or (0.0, 0.0, 1.0)])
+
+
 def inspect_scan(
     inspector: HoleInspector,
     scan: Scan,
@@ -215,15 +227,13 @@ def inspect_scan(
             atol=1e-5,
         ):
             raise PoseError(f"the work frame {work_frame} moved in {scan.frame} during the scan")
-        toward = np.reshape(
-            inspector.settings.toward_sensor if scan.toward is None else scan.toward, (-1, 3)
-        )
+        toward = sensor_sides(scan, inspector.settings.toward_sensor)
         valid = np.where(scan.points.any(1, keepdims=True), scan.points, np.nan)
         with np.errstate(invalid="ignore"):
             scan = replace(
                 scan, frame=work_frame, points=apply(pose, valid), toward=toward @ pose[:3, :3].T
             )
-    overrides |= {} if scan.speed is None else {"speed": scan.speed}
+    overrides |= {} if scan.speed is None else {"speed": scan.speed, "handedness": "right"}
     inspection = inspector.inspect(scan.points, toward=scan.toward, passes=scan.passes, **overrides)
     if scan.dropped:
         lost = f"{scan.dropped} of {scan.profiles} profiles were dropped"

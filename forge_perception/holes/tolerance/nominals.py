@@ -3,11 +3,13 @@
 import csv
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import yaml
 
+from forge_perception.arrays import Array
 from forge_perception.cloud import tables
 from forge_perception.cloud.tables import LENGTH_UNITS, Column
 from forge_perception.errors import SettingsError
@@ -32,11 +34,27 @@ NAMES = {
     "lower": ("lower", "lower tolerance", "lower tol", "tol minus", "tol-", "-tol", "minus"),
     "position": ("position", "position tolerance", "position tol", "pos tol", "true position"),
     "mmc": ("mmc",),
+    "thickness": ("thickness", "min thickness", "sheet thickness", "material thickness"),
+    "depth": ("depth", "hole depth"),
+    "depth tolerance": ("depth tolerance", "depth tol"),
+    "partial": ("partial",),
 }
+# A heading that begins with one of these words asks nothing of the part.
+REMARKS = (
+    "note notes comment comments remark remarks description desc info title author date part "
+    "drawing revision rev customer material balloon item index no nr number row line unnamed"
+)
+RESULT_COLUMNS = ("verdict", "position limit", "diameter u95")
 FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x", "m", "mmc"), True) | dict.fromkeys(
     ("", "no", "n", "false", "0", "-", "rfs"), False
 )
-TOTALS = ("total", "totals", "sum", "average", "mean")  # a spreadsheet's last row
+SUMMARIES: dict[str, Callable[..., Array]] = {
+    "total": np.sum,
+    "totals": np.sum,
+    "sum": np.sum,
+    "average": np.mean,
+    "mean": np.mean,
+}
 Row = tuple[str, list[Column], list[str]]  # where it stands, the headings, the cells
 
 
@@ -46,6 +64,40 @@ def key_of(column: Column) -> str | None:
         (key for key, names in NAMES.items() if compact in (n.replace(" ", "") for n in names)),
         None,
     )
+
+
+def place_and_size(columns: list[Column], cells: list[str]) -> Array:
+    """A row's x, y and diameter as typed, with NaN for each that is no number."""
+    by_key = dict(zip(map(key_of, columns), cells, strict=False))
+    texts = (number_and_unit(by_key.get(key, ""))[0] for key in ("x", "y", "diameter"))
+    return np.array([float(t.replace(",", ".")) if tables.is_number(t) else np.nan for t in texts])
+
+
+def number_and_unit(cell: str) -> tuple[str, str | None]:
+    return re.fullmatch(r"(?s)(?:[±øØ⌀]|\+/?-)?\s*(.*?)\s*(mm)?", cell).groups()  # type: ignore[union-attr, return-value]
+
+
+def is_hole(row: Row, line: str, above: list[Row]) -> bool:
+    """Not a comment, nor a spreadsheet's total. A hole may have the name of either, as `#2A`."""
+    where, columns, cells = row
+    summary = SUMMARIES.get(cells[0].lower().strip(":"))
+    if not (summary or tables.is_comment(line)):
+        return True
+    given = np.isfinite(own := place_and_size(columns, cells))
+    if summary is None:
+        if given.sum() > 1 and not re.fullmatch(r"#[^\s#].*", cells[0]):
+            raise SettingsError(
+                f"{where}: {cells[0]!r} may be a comment or a hole; delete the line, or its mark"
+            )
+        return bool(given.sum() > 1)
+    holes = np.reshape([place_and_size(*each[1:]) for each in above], (-1, 3))
+    if not (given.all() and len(holes) and np.allclose(summary(holes, 0), own, 1e-3, 0.006)):
+        return bool(given.all())
+    if summary is np.mean:
+        raise SettingsError(
+            f"{where}: {cells[0]!r} may be a hole or the mean of those above; delete or rename it"
+        )
+    return False
 
 
 def table_rows(path: Path, lines: list[str], first: int, delimiter: str) -> list[Row]:
@@ -64,14 +116,11 @@ def table_rows(path: Path, lines: list[str], first: int, delimiter: str) -> list
         if tables.is_blank(text) or text == lines[first - 1]:
             continue
         cells = tables.split(text, delimiter)
-        # "#1" is a usual name for a hole, and no comment.
-        numbered = re.fullmatch(r"#\d+", cells[0]) and len(cells) >= len(columns)
+        row = f"{path}, line {number}", columns, cells
         if not rows and (measured := tables.with_units(columns, cells)):
             columns = measured
-        elif (numbered or not tables.is_comment(text)) and cells[0].lower().strip(
-            ":"
-        ) not in TOTALS:
-            rows.append((f"{path}, line {number}", columns, cells))
+        elif is_hole(row, text, rows):
+            rows.append(row)
     marks = {
         mark
         for *_, cells in rows
@@ -115,20 +164,50 @@ def yaml_rows(path: Path) -> list[Row]:
         raise SettingsError(f"{path}: unit must be one of {', '.join(LENGTH_UNITS)}, not {unit!r}")
     if not isinstance(holes, list) or not all(isinstance(hole, dict) for hole in holes):
         raise SettingsError(f"{path}: needs `holes`, a list with x, y and diameter for each")
+    shared = {
+        key: top[key]
+        for key in top
+        if key not in ("holes", "unit", "units", "format_version", "name")
+    }
     rows = []
-    for number, hole in enumerate(holes, 1):
+    for number, own in enumerate(holes, 1):
+        keys = {key_of(Column.of(key)) for key in own}
+        hole = {
+            key: each for key, each in shared.items() if key_of(Column.of(key)) not in keys - {None}
+        } | own
         columns = [Column(column.name, column.unit or unit) for column in map(Column.of, hole)]
         cells = [value.strip() if isinstance(value, str) else "..." for value in hole.values()]
         rows.append((f"{path}, hole {number}", columns, cells))
     return rows
 
 
-def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nominal:
+def refuse_unjudged(where: str, columns: list[Column], cells: list[str]) -> None:
+    """A requirement that is read and not judged would let a bad part pass."""
+    if any(column.name in RESULT_COLUMNS for column in columns):
+        raise SettingsError(
+            f"{where}: this is a result, whose figures are measured ones and no tolerances; "
+            "copy its name, x, y and diameter into a table of their own"
+        )
+    for column, cell in zip(columns, cells, strict=False):
+        if (
+            cell
+            and not key_of(column)
+            and column.name
+            and column.name.split()[0] not in REMARKS.split()
+        ):
+            raise SettingsError(
+                f"{where}: {column.name!r} is not judged; take it out, or begin its heading with "
+                f"`note`. These are: {', '.join(NAMES)}"
+            )
+
+
+def parse_row(row: Row, number: int, tolerance: float, position: float, alone: bool) -> Nominal:
     where, columns, cells = row
     if any(cells[len(columns) :]):
         raise SettingsError(
             f"{where}: has more cells than the header; is a comma both decimal and separator?"
         )
+    refuse_unjudged(where, columns, cells)
     given: dict[str, tuple[str, str | None]] = {}
     for column, cell in zip(columns, cells, strict=False):
         if (key := key_of(column)) in given:
@@ -144,7 +223,7 @@ def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nomin
                 raise SettingsError(f"{where}: {key} is missing")
             return default
         cell, unit = given[key]
-        text, suffix = re.fullmatch(r"(?s)(?:[±øØ⌀]|\+/?-)?\s*(.*?)\s*(mm)?", cell).groups()  # type: ignore[union-attr]
+        text, suffix = number_and_unit(cell)
         if not tables.is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
             raise SettingsError(f"{where}: {key} must be a plain number, not {cell!r}")
         return value * LENGTH_UNITS[suffix or unit or usual]
@@ -165,21 +244,38 @@ def parse_row(row: Row, number: int, tolerance: float, position: float) -> Nomin
     else:
         upper = length("tolerance", tolerance or None)
         lower = -upper
-    zone = length("position", position or None)
+    zone = length("position", position or (0.0 if alone else None))
     if not (lower < upper and max(-lower, upper) < diameter / 2 and zone >= 0):
         raise SettingsError(
             f"{where}: tolerances are deviations from the diameter, and leave no range here"
         )
-    name, flag = given.get("name", (str(number),))[0], given.get("mmc", ("",))[0].lower()
-    if flag not in FLAGS:
-        raise SettingsError(f"{where}: mmc must be yes or no, not {flag!r}")
+    for key in ("mmc", "partial"):
+        if (cell := given.setdefault(key, ("", None))[0]).lower() not in FLAGS:
+            raise SettingsError(f"{where}: {key} must be yes or no, not {cell!r}")
+    through = given.get("depth", ("",))[0].lower() in ("", "-", "thru", "through")
+    depth, play = (
+        (0, 0) if through else (length("depth"), length("depth tolerance", (upper - lower) / 2))
+    )
+    if not (through or 0 < play < depth) or length("thickness", 1.0) <= 0:
+        raise SettingsError(f"{where}: thickness, depth and depth tolerance must be above zero")
+    name = given.get("name", (str(number),))[0]
     if "\ufffd" in name:
         raise SettingsError(f"{where}: the name {name!r} is not UTF-8; save the file as CSV UTF-8")
     normal = np.array([length(key, 0.0) for key in ("nx", "ny", "nz")])
     normal = normal / np.linalg.norm(normal) if normal.any() else np.eye(3)[2]
     center = np.array([length("x"), length("y"), length("z", None if "z" in listed else 0.0)])
     return Nominal(
-        name, center, normal, diameter, diameter + lower, diameter + upper, zone, FLAGS[flag]
+        name,
+        center,
+        normal,
+        diameter,
+        diameter + lower,
+        diameter + upper,
+        zone,
+        FLAGS[given["mmc"][0].lower()],
+        length("thickness", 0.0) or None,
+        None if through else (depth - play, depth + play),
+        FLAGS[given["partial"][0].lower()],
     )
 
 
@@ -197,7 +293,7 @@ def read_nominals(path: Path, tolerance: float = 0.0, position: float = 0.0) -> 
         raise SettingsError(f"{path}: lists {len(rows)} holes, and 1 to {MAX_HOLES} are accepted")
     nominals: dict[str, Nominal] = {}
     for number, row in enumerate(rows, 1):
-        nominal = parse_row(row, number, tolerance, position)
+        nominal = parse_row(row, number, tolerance, position, len(rows) == 1)
         if nominals.setdefault(nominal.name, nominal) is not nominal:
             raise SettingsError(f"{row[0]}: an earlier hole is also called {nominal.name!r}")
     return list(nominals.values())

@@ -1,154 +1,224 @@
-"""Verdicts. A hole passes or fails only by more than its 95 % uncertainty (ISO 14253-1's rule)."""
+"""A part's verdict. It passes only if the scan shows all that its nominals ask, and no more."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.transforms import apply, from_pose
-from forge_perception.errors import SettingsError
-from forge_perception.holes.detect.spacing import random_subset
-from forge_perception.holes.measure.circle import Circle
-from forge_perception.holes.result import Check, Hole, Nominal
+from forge_perception.cloud.transforms import apply, axes_about, from_pose
+from forge_perception.holes.detect.height_map import MIN_STEP, HeightMap
+from forge_perception.holes.result import Check, Hole, HoleVerdict, Nominal, Reason, Verdict
 from forge_perception.holes.settings import InspectorSettings
-from forge_perception.holes.tolerance.alignment import (
-    Alignment,
-    AlignmentError,
-    find_alignment,
-    on_datums,
-)
+from forge_perception.holes.tolerance.alignment import TIE, Placement, PoseBound, find_placements
+from forge_perception.holes.tolerance.checks import RESOLVED, check_absent, check_hole
+from forge_perception.holes.tolerance.datums import datum_rows, pose_on_datums, relative_sigma
+from forge_perception.holes.tolerance.hypotheses import Pattern, alike
 
-COVERAGE_FACTOR = 2.0
-DISAGREEMENT = 5.0  # centre sigmas by which two passes may differ
+MAX_MOVED = 0.01  # m of material between a missing hole and an unlisted one that is taken to be it
+MAX_CHECKS = 12_000  # over all placements
+MIRROR = np.array([1, -1, 1])
 
 
 @dataclass(frozen=True)
-class Verdict:
-    verdict: str  # pass, fail or undecided; `measured` without nominals
+class Judgement:
+    verdict: Verdict
+    code: Reason
     reason: str
     checks: list[Check] = field(default_factory=list)
     pose: Array | None = None  # (4, 4) of the part
 
 
-def datum_rows(nominals: list[Nominal], datums: str) -> list[int]:
-    names = [nominal.name for nominal in nominals]
-    wanted = [name.strip() for name in datums.split(",")] if datums else []
-    if wanted and (len(wanted) != 2 or len(set(wanted) & set(names)) != 2):
-        raise SettingsError(f"datums must name two of the nominal holes, as `A,B`, not {datums!r}")
-    return [names.index(name) for name in wanted]
+@dataclass(frozen=True)
+class Evidence:
+    """What one scan shows."""
+
+    holes: list[Hole]
+    maps: list[HeightMap]
+    sample: Array  # (K, 3) points that span the scan
 
 
-def check_hole(nominal: Nominal, center: Array, hole: Hole, index: int, sigma: float) -> Check:
-    """`sigma` is that of the centre relative to the part, along one axis."""
-    offset = hole.center - center
-    position = 2 * float(np.linalg.norm(offset - (offset @ hole.normal) * hole.normal))
-    size_doubt = COVERAGE_FACTOR * 2 * hole.radius_sigma
-    bonus = nominal.mmc * float(
-        np.clip(hole.diameter, nominal.smallest, nominal.largest) - nominal.smallest
-    )
-    limit, doubt = (
-        nominal.position + bonus,
-        float(np.hypot(COVERAGE_FACTOR * 2 * sigma, nominal.mmc * size_doubt)),
-    )
-    margins = {
-        "diameter": (
-            min(hole.diameter - nominal.smallest, nominal.largest - hole.diameter),
-            size_doubt,
-        ),
-        "position": (limit - position, doubt),
-    }
-    out = [name for name, (margin, unsure) in margins.items() if margin < -unsure]
-    close = [name for name, (margin, unsure) in margins.items() if margin < unsure]
-    verdict, reason = "pass", ""
-    if hole.disagreement > DISAGREEMENT * np.sqrt(
-        hole.center_sigma**2 - (hole.disagreement / 4) ** 2
-    ):
-        verdict, reason = (
-            "undecided",
-            f"overlapping passes disagree by {hole.disagreement * 1e3:.2f} mm",
-        )
-    elif out:
-        verdict, reason = "fail", " and ".join(out) + " out of tolerance"
-    elif close:
-        verdict, reason = "undecided", " and ".join(close) + " within its uncertainty of a limit"
-    return Check(nominal, center, verdict, reason, index, position, limit, doubt)
-
-
-def check_absent(nominal: Nominal, pose: Array, scan: cKDTree, reach: float) -> Check:
-    """Missing only where the scan shows the face all round the place."""
-    circle = Circle(
-        apply(pose, nominal.center), pose[:3, :3] @ nominal.normal, nominal.diameter / 2
-    )
-    ring = circle.points(np.linspace(0, 2 * np.pi, 72, endpoint=False), 0.0015)
-    if np.mean(scan.query(ring)[0] < reach + 0.02 * nominal.diameter) > 0.95:
-        return Check(nominal, circle.center, "missing", "the face is there, and no round hole")
-    return Check(nominal, circle.center, "not scanned", "the scan does not cover its rim")
-
-
-def relative_sigma(row: int, alignment: Alignment, holes: list[Hole], datums: list[int]) -> float:
-    """A datum's own error moves every other hole, on a lever about the other datum."""
-    hole = holes[alignment.matches[row]]
-    if row in datums[:1]:
-        return 0.0
-    if not datums:
-        return hole.center_sigma
-    first, second = (holes[alignment.matches[datum]] for datum in datums)
-    if row == datums[1]:
-        return float(np.hypot(first.center_sigma, second.center_sigma))
-    levers = [
-        np.linalg.norm(hole.center - other.center) * own.center_sigma
-        for own, other in ((first, second), (second, first))
+def mirrored(nominals: list[Nominal]) -> list[Nominal]:
+    return [
+        replace(each, center=each.center * MIRROR, normal=each.normal * MIRROR) for each in nominals
     ]
-    return float(
-        np.hypot(
-            hole.center_sigma, np.hypot(*levers) / np.linalg.norm(first.center - second.center)
-        )
-    )
 
 
-def judge_part(
-    holes: list[Hole],
-    nominals: list[Nominal],
-    points: Array,
-    gap: float,
-    settings: InspectorSettings,
-) -> Verdict:
-    if not nominals:
-        return Verdict("measured", f"{len(holes)} holes, and no nominals to judge them by")
-    datums = datum_rows(nominals, settings.datums)
-    try:
-        alignment = find_alignment(
-            nominals, holes, from_pose(settings.part_pose) if settings.part_pose else None
+def unlisted_holes(holes: list[Hole], matches: Array) -> list[int]:
+    """Those that no nominal accounts for, but for holes in the table that the part lies on."""
+    rest = np.setdiff1d(np.arange(len(holes)), matches)
+    planes = [plane for k in matches[matches >= 0] if (plane := holes[k].support_plane) is not None]
+    if not (planes and len(rest)):
+        return list(rest.tolist())
+    centers = np.array([[*holes[k].center, 1] for k in rest])
+    return list(rest[(abs(centers @ np.unique(planes, axis=0).T) > MIN_STEP).all(1)].tolist())
+
+
+def with_moved_holes(matches: Array, absent: dict[int, Check], holes: list[Hole]) -> Array:
+    """Gives each absent nominal the nearest unlisted hole of its size, if one is near."""
+    matches, spare = matches.copy(), unlisted_holes(holes, matches)
+    if spare:
+        pattern, free = Pattern.of([holes[k] for k in spare]), np.ones(len(spare), bool)
+        for row, check in absent.items():
+            # Where its place was not seen, only a hole that overlaps that place rules another out.
+            reach = check.nominal.diameter + (check.verdict == HoleVerdict.MISSING) * MAX_MOVED
+            fits = free & alike(pattern.diameters, check.nominal.diameter)
+            apart = np.where(fits, np.linalg.norm(pattern.centers - check.center, axis=1), np.inf)
+            if apart[nearest := apart.argmin()] < reach:
+                matches[row], free[nearest] = spare[nearest], False
+    return matches
+
+
+def summarize(checks: list[Check], extra: int, basis: str, pose: Array) -> Judgement:
+    counts = Counter(str(check.verdict) for check in checks) + Counter(extra=extra)
+    reason = ", ".join(f"{count} {name}" for name, count in counts.items()) + f"; {basis}"
+    doubtful = [check for check in checks if check.verdict != HoleVerdict.PASS]
+    faulty = [each for each in doubtful if each.verdict in (HoleVerdict.FAIL, HoleVerdict.MISSING)]
+    if first := next(iter(faulty or doubtful), None):
+        verdict = Verdict.FAIL if faulty else Verdict.UNDECIDED
+        reason += f"; {first.nominal.name}: {first.reason}"
+        return Judgement(verdict, first.code, reason, checks, pose)
+    if extra and not any(check.nominal.partial for check in checks):
+        reason += "; an extra hole is on no drawing: list it, or mark the nominals as partial"
+        return Judgement(Verdict.UNDECIDED, Reason.EXTRA_HOLE, reason, checks, pose)
+    return Judgement(Verdict.PASS, Reason.OK, reason, checks, pose)
+
+
+def judge_placement(
+    placement: Placement, nominals: list[Nominal], datums: list[int], scan: Evidence
+) -> Judgement:
+    holes, pose = scan.holes, placement.pose
+    rows = np.flatnonzero(placement.matches < 0).tolist()
+    absent = {row: check_absent(nominals[row], pose, scan.maps) for row in rows}
+    matches = with_moved_holes(placement.matches, absent, holes)
+    found = [holes[matches[row]] for row in datums if matches[row] >= 0]
+    # Without its datums, or with nothing else to be measured from, a hole has no position.
+    has_position = len(found) == len(datums) and np.count_nonzero(matches >= 0) > 1
+    if not has_position:
+        cause = (
+            "a datum hole was not found" if datums else "one hole has nothing to be measured from"
         )
-        alignment = on_datums(alignment, nominals, holes, datums) if datums else alignment
-    except AlignmentError as error:
-        return Verdict("undecided", str(error))
-    reach = max(0.0008, 2 * gap)
-    if (alignment.matches < 0).any():
-        scan = cKDTree(random_subset(points, 6 * (gap / reach) ** 2), balanced_tree=False)
+        basis = f"position not judged, as {cause}"
+    elif datums:
+        pose = pose_on_datums(pose, [nominals[row] for row in datums], found)
+        basis = f"on datums {' and '.join(nominals[row].name for row in datums)}"
+    else:
+        basis = "by best fit, with no datum"
     checks = []
-    for row, (nominal, index) in enumerate(zip(nominals, alignment.matches, strict=True)):
+    for row, (nominal, index) in enumerate(zip(nominals, matches.tolist(), strict=True)):
         if index < 0:
-            checks.append(check_absent(nominal, alignment.pose, scan, reach))
+            checks.append(absent[row])
         else:
-            sigma = relative_sigma(row, alignment, holes, datums)
+            sigma = relative_sigma(holes[index], found) if has_position else None
             checks.append(
-                check_hole(
-                    nominal, apply(alignment.pose, nominal.center), holes[index], int(index), sigma
-                )
+                check_hole(nominal, apply(pose, nominal.center), holes[index], index, sigma)
             )
-    counts = Counter(check.verdict for check in checks)
-    verdict = (
-        "fail"
-        if counts["fail"] or counts["missing"]
-        else "pass"
-        if counts["pass"] == len(checks)
-        else "undecided"
+    return summarize(checks, len(unlisted_holes(holes, matches)), basis, pose)
+
+
+def weigh_placements(
+    placements: list[Placement],
+    more: bool,
+    nominals: list[Nominal],
+    datums: list[int],
+    scan: Evidence,
+) -> Judgement:
+    """The best placement's verdict, if every rival gives the same."""
+    best = judge_placement(placements[0], nominals, datums, scan)
+    unclear = Judgement(
+        Verdict.UNDECIDED,
+        Reason.AMBIGUOUS_PLACE,
+        f"the nominal pattern fits in {len(placements)}{' or more' * more} ways, whose verdicts "
+        "may differ: add a hole that breaks its symmetry, or set part_pose",
     )
-    counts["extra"] = len(holes) - int((alignment.matches >= 0).sum())
-    names = tuple(nominals[row].name for row in datums)
-    basis = f"on datums {' and '.join(names)}" if names else "by best fit, with no datum"
-    reason = ", ".join(f"{count} {name}" for name, count in counts.items() if count) + f"; {basis}"
-    return Verdict(verdict, reason, checks, alignment.pose)
+    if best.verdict == Verdict.UNDECIDED:
+        return replace(
+            best, reason=best.reason + "; the pattern fits elsewhere too" * (len(placements) > 1)
+        )
+    if more or len(placements) * len(nominals) > MAX_CHECKS:
+        return unclear
+    same = 1
+    for placement in placements[1:]:
+        rival = judge_placement(placement, nominals, datums, scan)
+        off_part = any(check.verdict == HoleVerdict.NOT_SCANNED for check in rival.checks)
+        if off_part and 2 <= placement.count <= len(nominals) / 2 < placements[0].count:
+            continue  # a few holes that happen to lie alike
+        if rival.verdict != best.verdict:
+            return unclear
+        same += 1
+    return replace(best, reason=best.reason + f"; the same in all {same} placements" * (same > 1))
+
+
+def could_hold(scan: Evidence, nominals: list[Nominal]) -> bool:
+    """Whether the scan, or the face that has its first hole, is as large as the pattern."""
+    points, normal = scan.sample, scan.maps[0].view
+    if scan.holes:
+        normal = scan.holes[0].normal
+        points = points[abs((points - scan.holes[0].center) @ normal) < 2 * MIN_STEP]
+    angles = np.linspace(0, np.pi, 36, endpoint=False)
+    directions = np.array([np.cos(angles), np.sin(angles)])
+    radii = np.array([[nominal.diameter / 2] for nominal in nominals])
+    drawn = Pattern.of(nominals).centers @ axes_about(nominals[0].normal)[:, :2] @ directions
+    needed = (drawn + radii).max(0) - (drawn - radii).min(0)
+    widths = np.ptp(points @ axes_about(normal)[:, :2] @ directions, axis=0) if len(points) else 0
+    return any((widths >= np.roll(needed, shift)).all() for shift in range(len(angles)))
+
+
+def no_placement(scan: Evidence, nominals: list[Nominal], bounded: bool) -> Judgement:
+    where = " near part_pose" * bounded
+    cause = f"the nominal pattern is not among the {len(scan.holes)} holes found{where}"
+    cause = cause if scan.holes else "no hole was found: every one is missing"
+    smallest = min(nominal.diameter for nominal in nominals)
+    if smallest < RESOLVED * scan.maps[0].cell:
+        text = "the nominal pattern was not found, and the pitch is too coarse for its holes"
+        return Judgement(Verdict.UNDECIDED, Reason.NOT_SCANNED, text)
+    if could_hold(scan, nominals):
+        return Judgement(
+            Verdict.FAIL, Reason.WRONG_PART, f"{cause}; is it a blank, or another part?"
+        )
+    text = f"the nominal pattern was not found{where}, and the scan is too small to hold all of it"
+    return Judgement(Verdict.UNDECIDED, Reason.NOT_SCANNED, text)
+
+
+def is_mirror_image(nominals: list[Nominal], holes: Pattern, best: Placement | None) -> bool:
+    """Whether the mirrored pattern fits far better, with every nominal or every hole."""
+    if min(len(nominals), len(holes)) < 3 or (best and best.cost < TIE**2):
+        return False
+    rivals = find_placements(Pattern.of(mirrored(nominals)), holes, None, False)[0]
+    if not rivals or rivals[0].count < min(len(nominals), len(holes)):
+        return False
+    return not best or best.cost - rivals[0].cost > max(TIE**2, 3 * rivals[0].misfit)
+
+
+def judge_part(scan: Evidence, nominals: list[Nominal], settings: InspectorSettings) -> Judgement:
+    if not nominals:
+        text = f"{len(scan.holes)} holes, and no nominals to judge them by"
+        return Judgement(Verdict.MEASURED, Reason.OK, text)
+    nominals = mirrored(nominals) if settings.handedness == "left" else nominals
+    bound = None
+    if settings.part_pose:
+        angle = np.radians(settings.part_pose_angle_deg)
+        bound = PoseBound(from_pose(settings.part_pose), settings.part_pose_offset, angle)
+    if not scan.holes:
+        return no_placement(scan, nominals, bound is not None)
+    measured, partial = Pattern.of(scan.holes), any(nominal.partial for nominal in nominals)
+    placements, more = find_placements(Pattern.of(nominals), measured, bound, partial)
+    if placements:
+        judgement = weigh_placements(
+            placements, more, nominals, datum_rows(nominals, settings.datums), scan
+        )
+    else:
+        judgement = no_placement(scan, nominals, bound is not None)
+    if judgement.verdict == Verdict.PASS:
+        return judgement
+    # Without the bound, so that a symmetric part in the wrong place is not called mirrored.
+    anywhere = (
+        find_placements(Pattern.of(nominals), measured, None, False)[0] if bound else placements
+    )
+    if is_mirror_image(nominals, measured, anywhere[0] if anywhere else None):
+        text = (
+            "the holes are a mirror image of the nominals: the part is of the wrong hand or upside "
+            "down, or the scan's handedness or side is set wrongly"
+        )
+        return Judgement(Verdict.FAIL, Reason.MIRRORED, text)
+    return judgement

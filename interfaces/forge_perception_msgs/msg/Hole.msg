@@ -9,3 +9,9 @@ float64 center_sigma          # along each axis of the face
 float64 roundness
 float64 coverage              # share of the rim that was measured
 float64 confidence
+float64 pin                   # the diameter of the largest pin that enters
+float64 min_size              # the least and the greatest two-point size
+float64 max_size
+float64 size_sigma            # of those three
+string inside                 # void, support or floor
+float64 floor_depth           # down to what is inside; NaN for a void

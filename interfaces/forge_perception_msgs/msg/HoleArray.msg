@@ -7,3 +7,4 @@ string reason
 Hole[] holes
 string[] missing      # names of nominal holes that are not there
 string[] not_scanned
+uint8 code            # of the reason; docs/holes.md lists them

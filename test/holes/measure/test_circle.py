@@ -4,7 +4,7 @@ import pytest
 from forge_perception.holes.measure.circle import Circle, fit_circle
 
 
-def test_the_fit_matches_nists_reference_pairs(reference):
+def test_the_fit_that_gives_true_circles_matches_nists_reference_pairs(reference):
     pairs = sorted((reference / "nist_circles").rglob("*.ds"))
     assert len(pairs) == 32
     for path in pairs:

@@ -74,6 +74,16 @@ def test_nominals_as_people_save_them(tmp_path, text, suffix):
         ("x,y,diameter,lower,upper,position\n1,2,10,0.1,0.2,1\n", "line 2.*sign"),
         ("x,y,diameter,lower,upper,position\n1,2,10,+9.9,10.1,1\n", "line 2.*deviations"),
         ("x,y,diameter\n", "0 holes"),
+        (
+            CLEAN.replace("mmc", "Roundness (mm)").replace("yes", "0.05"),
+            "line 2.*'roundness' is not judged",
+        ),
+        (CLEAN.replace("mmc", "thread").replace("yes", "M8"), "'thread' is not judged"),
+        (CLEAN.replace("mmc", "verdict").replace("yes", "pass"), "this is a result"),
+        (CLEAN.replace("007", "# 007"), "line 3.*comment or a hole"),
+        (CLEAN + "mean,30.25,-10,10.125,0.1,0.4,\n", "line 4.*hole or the mean"),
+        (CLEAN.replace("007,50", "#2A,5O"), "line 3.*x must be"),
+        (CLEAN.replace("mmc", "depth").replace("yes", "-3"), "line 2.*depth"),
     ],
 )
 def test_a_doubtful_file_names_its_line_and_cause(tmp_path, text, cause):
@@ -88,3 +98,21 @@ def test_a_line_break_in_the_first_cell(tmp_path):
 def test_settings_give_the_tolerances_that_a_file_leaves_out(tmp_path):
     (hole,) = read(tmp_path, "id,x,y,d\n#1,1,2,10\n", tolerance=1e-4, position=5e-4)
     assert (hole.name, hole.largest, hole.position) == ("#1", pytest.approx(0.0101), 5e-4)
+
+
+@pytest.mark.parametrize("name", ["#2A", "#12", "Total", "mean", "Sum:"])
+@pytest.mark.parametrize("taken", ["A", "007"])
+def test_a_complete_row_is_a_hole_whatever_its_name(tmp_path, name, taken):
+    assert name in [each.name for each in read(tmp_path, CLEAN.replace(taken + ",", name + ","))]
+
+
+def test_keys_at_the_top_of_a_yaml_file_serve_every_hole(tmp_path):
+    text = (
+        "part: bracket\npartial: true\nthickness: 2\ntolerance: 0.1\nposition: 1\nholes:\n"
+        "- {x: 0, y: 0, d: 8}\n- {x: 20, y: 0, d: 8, Tol: 0.3, depth: 1.5}\n"
+    )
+    through, blind = read(tmp_path, text, ".yaml")
+    assert (through.partial, through.thickness, through.depth_limits) == (True, 0.002, None)
+    assert (blind.largest, *blind.depth_limits) == pytest.approx((0.0083, 0.0012, 0.0018))
+    with pytest.raises(SettingsError, match="'flatness' is not judged"):
+        read(tmp_path, "flatness: 0.1\n" + text, ".yaml")

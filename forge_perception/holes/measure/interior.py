@@ -1,0 +1,111 @@
+"""What lies inside a hole: material at the face's level, the part's support, or a floor."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from forge_perception.arrays import Array
+from forge_perception.holes.detect.height_map import MIN_STEP, HeightMap
+from forge_perception.holes.measure.circle import Circle
+from forge_perception.holes.measure.form import Contour
+from forge_perception.holes.measure.region import FACE_DEPTH, Face
+from forge_perception.holes.measure.support import ON_PLANE, Surroundings
+from forge_perception.holes.result import Inside
+
+NEIGHBOUR = 1.3  # gaps within which a point of a surface has others; a stray point has none
+MIXED = 1.5  # gaps from a wall within which a sensor blends the face with what it sees below
+LEAN = 0.01  # by which a wall may seem to lean in, from the error of the face's normal
+MIN_POINTS = 6
+MAX_POINTS = 3000  # the shallowest, which are searched for a surface
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A measured rim, as much of it as is needed to look inside."""
+
+    heights: HeightMap
+    face: Face
+    circle: Circle
+    contour: Contour
+    edge_noise: float  # m inside the contour that a point of the edge may lie
+
+
+@dataclass(frozen=True)
+class Interior:
+    tabs: Array  # complex places about the centre, of material at or above the face's level
+    inside: Inside = Inside.VOID
+    depth: float = np.nan
+    share: float = 0.0
+    support_plane: Array | None = None
+
+
+def have_neighbours(local: Array, gap: float, count: Array | int) -> Array:
+    if len(local) < 2:
+        return np.zeros(len(local), bool)
+    near = cKDTree(local).query_ball_point(local, NEIGHBOUR * gap, return_length=True)
+    return np.asarray(near > count)
+
+
+def on_one_level(depth: Array, noise: float, share: float) -> Array:
+    """The points at the middle depth, if they are that share of all; stray points are not."""
+    if len(depth) < MIN_POINTS:
+        return np.zeros(len(depth), bool)
+    level = abs(depth - np.median(depth)) < max(ON_PLANE / 2, 3 * noise)
+    return np.asarray(level & (np.count_nonzero(level) >= max(share * len(depth), MIN_POINTS)))
+
+
+def on_support(
+    opening: Opening, points: Array, depth: Array, surroundings: Surroundings
+) -> tuple[Array, float, Array | None]:
+    """Which points a support explains; and the depth and the plane of the highest one in sight."""
+    explained, level, plane = np.zeros(len(points), bool), np.inf, None
+    deep = depth > FACE_DEPTH
+    for support in surroundings.supports(opening.circle) if deep.any() else ():
+        height, limit = (
+            (points - support.center) @ support.normal,
+            support.tolerance(opening.circle.center),
+        )
+        on = deep & (abs(height) < limit)
+        explained |= on
+        if np.count_nonzero(on) >= MIN_POINTS:
+            explained |= deep & (height < 0)  # what is under a support is not the part
+            if (own := float(depth[on].mean())) < level:
+                level, plane = own, support.plane
+    return explained, level, plane
+
+
+def look_inside(opening: Opening, surroundings: Surroundings) -> Interior:
+    circle, contour, gap = opening.circle, opening.contour, opening.heights.cell
+    widest = circle.radius + contour.outside.max() - opening.edge_noise
+    index, local = opening.heights.disc(replace(circle, radius=widest))
+    found = Interior(np.empty(0, complex))
+    if len(index) < 2:
+        return found
+    points = opening.heights.points[index]
+    depth = opening.face.depth_of(points)
+    explained, level, plane = on_support(opening, points, depth, surroundings)
+    if plane is not None:
+        found = replace(found, inside=Inside.SUPPORT, depth=level, support_plane=plane)
+    rest = np.flatnonzero(~explained)
+    if len(rest) > MAX_POINTS:
+        rest = rest[np.argpartition(depth[rest], MAX_POINTS)[:MAX_POINTS]]
+    local, depth, unexplained = local[rest, :3], depth[rest], np.count_nonzero(~explained)
+    places = local[:, 0] + 1j * local[:, 1]
+    reach = circle.radius + contour.at(np.angle(places)) - abs(places) - LEAN * np.maximum(depth, 0)
+    within, high = reach > opening.edge_noise, depth < FACE_DEPTH
+    tabs = places[within & high][have_neighbours(local[within & high], gap, 1)]
+
+    low = np.flatnonzero(within & ~high)
+    clear, noise = reach[low] > MIXED * gap, opening.face.noise
+    # A ledge may be one point wide. Elsewhere such a row is the bent edge of a shadow.
+    floor = have_neighbours(local[low], gap, np.where(clear, 4, 2))
+    if plane is not None or (floor & clear).any():
+        floor[~clear] &= on_one_level(depth[low[~clear]], noise, 0.7)  # a ledge, and no blend
+    sparse = clear & (depth[low] < level - MIN_STEP)
+    floor[sparse] |= on_one_level(depth[low[sparse]], noise, 0.5)  # a dark floor gives few points
+    if not floor.any():
+        return replace(found, tabs=tabs)
+    covered = np.unique(np.floor(local[low[floor], :2] / gap) @ np.array([1, 1j])).size * gap**2
+    share = min(covered * unexplained / len(rest) / (np.pi * circle.radius**2), 1.0)
+    return Interior(tabs, Inside.FLOOR, float(np.percentile(depth[low[floor]], 5)), share, plane)

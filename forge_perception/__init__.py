@@ -38,4 +38,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    try:
+        module = import_module(f"{__name__}.{_HOMES[name]}")
+    except AttributeError as error:  # Python would take it to mean that there is no such name
+        raise ImportError(f"a library that {name} needs cannot be loaded: {error}") from error
+    return getattr(module, name)

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import check_count
 from forge_perception.errors import CloudError
+from forge_perception.jit import njit
 
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 

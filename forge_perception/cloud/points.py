@@ -1,11 +1,11 @@
 """What both pipelines require of an array of points."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from forge_perception.arrays import Array
 from forge_perception.errors import CloudError
+from forge_perception.jit import njit
 
 MAX_POINTS = 40_000_000
 

@@ -3,19 +3,24 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from forge_perception.cli.options import ERROR, FAILED, PASSED, UNDECIDED, say
-from forge_perception.cli.overwrite import claim
+from forge_perception.cli.overwrite import OverwriteGuard
 from forge_perception.cloud.bags import Bag
 from forge_perception.cloud.codec import decode
-from forge_perception.cloud.files import Cloud, clouds_in, is_bag, read_cloud, unit_by_scale
+from forge_perception.cloud.files import Cloud, clouds_in, is_bag, read_cloud, reading
+from forge_perception.cloud.units import size_of, unit_by_scale, valid_sample
 from forge_perception.errors import CloudError, ForgeError
 from forge_perception.progress import tracked
 from forge_perception.report.records import FORMAT_VERSION, Record, to_json
 
 SEVERITY = (PASSED, UNDECIDED, FAILED, ERROR)
+UNIT_CLOUDS, UNIT_POINTS = 2000, 20_000  # at most, from which a bag's unit is judged
 UNIT_SOURCES = {"given": "as given", "file": "as the file states", "scale": "judging by its size"}
 
 
@@ -32,8 +37,11 @@ def input_paths(options: Namespace) -> list[Path]:
     nominals = Path(getattr(options, "nominals", "")).resolve()
     for path in options.inputs:
         if path.is_dir() and not is_bag(path):
-            if not (found := [each for each in clouds_in(path) if each.resolve() != nominals]):
-                raise CloudError(f"{path}: holds no cloud files or bags")
+            found = clouds_in(path, images=bool(options.grid_pitch))
+            if not (found := [each for each in found if each.resolve() != nominals]):
+                raise CloudError(
+                    f"{path}: holds no cloud files or bags (images count with --grid-pitch)"
+                )
             paths += found
         else:
             paths.append(path)
@@ -41,32 +49,35 @@ def input_paths(options: Namespace) -> list[Path]:
 
 
 def read_file(path: Path, options: Namespace) -> tuple[Cloud, Record]:
-    cloud = read_cloud(path, options.unit)
+    cloud = read_cloud(path, options.unit, options.grid_pitch)
     return cloud, {"unit": cloud.unit, "unit_source": cloud.unit_source}
 
 
 def bag_unit(bag: Bag, options: Namespace, params: dict[str, Any]) -> Record:
     if unit := options.unit or params.get("unit"):
         return {"unit": unit, "unit_source": "given"}
-    problem: CloudError | None = None
-    for _, (*_, message) in zip(
-        range(2000), bag.messages([bag.cloud_topic(options.topic)]), strict=False
-    ):
+    # A profile at the tip of a part is too short to tell, so the widest of the first ones decides.
+    widest, seen, problem = np.empty((0, 3)), 0, "they are empty, so give --unit"
+    for *_, message in islice(bag.messages([bag.cloud_topic(options.topic)]), UNIT_CLOUDS):
         try:
-            if len(points := decode(message)) >= 200:
-                return {"unit": unit_by_scale(points), "unit_source": "scale"}
+            points = valid_sample(decode(message))
         except CloudError as error:
-            problem = error
-    raise CloudError(
-        f"{bag.path}: its clouds do not tell their unit, "
-        f"so give --unit ({problem or 'all are small'})"
-    )
+            problem = str(error)
+            continue
+        widest = max(widest, points, key=size_of)
+        if (seen := seen + len(points)) > UNIT_POINTS:
+            break
+    if not seen:
+        raise CloudError(f"{bag.path}: its first clouds do not tell their unit: {problem}")
+    with reading(bag.path):
+        return {"unit": unit_by_scale(widest), "unit_source": "scale"}
 
 
 class Batch:
     def __init__(self, options: Namespace, suffixes: list[str]) -> None:
         self.options, self.suffixes = options, suffixes
         self.paths = input_paths(options)
+        self.guard = OverwriteGuard(self.paths)
         self.records: list[Record] = []
         self.code = PASSED
         self.stems: set[str] = set()
@@ -83,11 +94,8 @@ class Batch:
         )
         self.stems.add(stem.lower())
         if getattr(self.options, "out", None):
-            claim(
-                [self.options.out / (stem + suffix) for suffix in self.suffixes],
-                self.options.force,
-                self.paths,
-            )
+            results = [self.options.out / (stem + suffix) for suffix in self.suffixes]
+            self.guard.claim(results, self.options.force)
         return stem
 
     def fail(self, source: str, error: Exception) -> None:

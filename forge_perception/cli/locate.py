@@ -21,7 +21,8 @@ from forge_perception.report.records import Record, heading
 def locate(options: Namespace) -> int:
     path, unit = options.part, options.part_unit or options.unit
     is_cloud = is_bag(path) or (path.suffix.lower() in READERS and not has_faces(path))
-    model = read_cloud(path, unit).points if is_cloud else read_mesh(path, unit or "")
+    pitch = options.grid_pitch
+    model = read_cloud(path, unit, pitch).points if is_cloud else read_mesh(path, unit or "")
     locator = PartLocator(model, **asdict(settings_of(LocatorSettings, options)))
 
     def search(scene: Path) -> tuple[Record, list[Location]]:

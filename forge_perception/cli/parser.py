@@ -58,6 +58,16 @@ def add_json(parser: ArgumentParser) -> None:
     )
 
 
+def add_grid_pitch(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--grid-pitch",
+        type=float,
+        nargs=3,
+        metavar="N",
+        help="of a height map: m between columns, between rows, and of a stored value of 1",
+    )
+
+
 def add_inputs(parser: ArgumentParser, count: str = "+") -> None:
     parser.add_argument(
         "inputs", nargs=count, type=Path, metavar="INPUT", help="cloud file, folder or bag"
@@ -65,6 +75,7 @@ def add_inputs(parser: ArgumentParser, count: str = "+") -> None:
     parser.add_argument(
         "--unit", choices=list(UNITS), help="of the input; by default from the file or its scale"
     )
+    add_grid_pitch(parser)
     parser.add_argument("--topic", default="", help="the clouds' topic, if a bag has several")
     parser.add_argument(
         "--params",
@@ -179,6 +190,7 @@ def add_teaching(commands: Any) -> None:
     )
     locate.add_argument("--unit", choices=list(UNITS), help="by default from the file or its scale")
     locate.add_argument("--part-unit", choices=list(UNITS), help="if PART has another")
+    add_grid_pitch(locate)
     add_settings(locate, LocatorSettings)
     add_json(locate)
 

@@ -1,33 +1,28 @@
 """Clouds in files."""
 
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.cloud import point_lists, tables
+from forge_perception.cloud import gocator, height_maps, tables
+from forge_perception.cloud.contents import MAX_COLUMNS, Contents
+from forge_perception.cloud.list_layout import find_layout
+from forge_perception.cloud.pcd import read_pcd
+from forge_perception.cloud.ply import read_ply
+from forge_perception.cloud.point_lists import read_point_list
 from forge_perception.cloud.points import MAX_POINTS, check_count
-from forge_perception.cloud.tables import LENGTH_UNITS
+from forge_perception.cloud.units import LENGTH_UNITS, unit_by_scale
 from forge_perception.errors import CloudError
 from forge_perception.storage import replacing
 
-# Sizes, in a file's own numbers, that a part or a die's scene can have in each unit.
-PLAUSIBLE = {"m": (0.008, 4.5), "mm": (20.0, 8000.0)}
 MAX_TEXT_BYTES = 400_000_000
 UNIT_COMMENT = "unit m"
 RESULT_MARKS = (".labeled", ".holes", ".boundary", ".cavity")
-
-
-class Contents(NamedTuple):
-    points: Array
-    fields: dict[str, Array]
-    unit: str | None  # that the file states
-    may_be_mirrored: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,57 +31,7 @@ class Cloud:
     unit: str  # of the file
     unit_source: str  # "given", "file" or "scale"
     fields: dict[str, Array] = field(default_factory=dict)  # the rest, such as labels
-    may_be_mirrored: bool = False  # a Gocator's frame is right- or left-handed, as it is mounted
-
-
-def header_of(path: Path, count: bytes, end: bytes) -> tuple[int, str | None]:
-    """The promised number of points, checked before anything is allocated, and a stated unit."""
-    with path.open("rb") as file:
-        header = file.read(65536).split(end)[0]
-    if not (promise := re.search(count, header)):
-        raise CloudError(f"has no {path.suffix[1:].upper()} header that gives a number of points")
-    points = int(promise[1])
-    check_count(points)
-    stated = re.search(rb"(?im)^(?:comment|#) +units?[ :=]+(mm|m)\s*$", header)
-    return points, stated[1].decode().lower() if stated else None
-
-
-def split_fields(columns: dict[str, Array], promised: int) -> tuple[Array, dict[str, Array]]:
-    columns = {name.lower(): values for name, values in columns.items()}
-    if not set("xyz") <= set(columns):
-        raise CloudError(f"has no x, y and z; its fields are {', '.join(columns)}")
-    axes = [np.ravel(columns.pop(axis)) for axis in "xyz"]
-    if any(len(axis) != promised or axis.dtype.kind == "O" for axis in axes):
-        raise CloudError(f"is truncated or damaged: its header promises {promised:,} points")
-    return np.stack(axes, 1), {
-        name: np.ravel(values) for name, values in columns.items() if values.size == promised
-    }
-
-
-def read_ply(path: Path) -> Contents:
-    from trimesh.exchange.ply import load_ply
-
-    promised, unit = header_of(path, rb"element +vertex +(\d+)", b"end_header")
-    if not promised:
-        return Contents(np.empty((0, 3)), {}, unit)
-    with path.open("rb") as file:
-        loaded = load_ply(file, fix_texture=False, skip_materials=True)
-    data = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
-    columns = data if isinstance(data, dict) else {name: data[name] for name in data.dtype.names}
-    return Contents(*split_fields(columns, promised), unit)
-
-
-def read_pcd(path: Path) -> Contents:
-    from pypcd4 import PointCloud
-
-    promised, unit = header_of(path, rb"(?m)^POINTS +(\d+)", b"\nDATA")
-    # pypcd4 takes only version 0.7, and single spaces; PCL reads and writes more than that.
-    content = re.sub(rb"(?m)^VERSION .*$", b"VERSION 0.7", path.read_bytes(), count=1)
-    if b"\nDATA ascii" in content[:65536]:
-        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
-    data = np.atleast_1d(PointCloud.from_fileobj(io.BytesIO(content)).pc_data)
-    columns = {name: data[name] for name in data.dtype.names or ()}
-    return Contents(*split_fields(columns, promised), unit)
+    may_be_mirrored: bool = False  # a profiler's frame is right- or left-handed, as it is mounted
 
 
 def read_numpy(path: Path) -> Contents:
@@ -104,21 +49,20 @@ def read_numpy(path: Path) -> Contents:
     if name is None:
         raise CloudError(f"needs an array called `points`, and has {', '.join(arrays)}")
     points = arrays.pop(name)
-    check_count(points.size // 3)
     if points.dtype.names:
-        columns = {name: points[name] for name in points.dtype.names}
-        return Contents(*split_fields(columns, points.size), None)
-    if (
-        points.ndim not in (2, 3)
-        or not 3 <= points.shape[-1] <= 12
-        or points.dtype.kind not in "fiu"
-    ):
+        check_count(points.size)
+        scalars = [name for name in points.dtype.names if not points.dtype[name].shape]
+        return Contents.from_columns({name: np.ravel(points[name]) for name in scalars})
+    numeric = points.dtype.kind in "fiu"
+    if numeric and points.ndim == 2 and min(points.shape) > MAX_COLUMNS:
+        check_count(points.size)
+        return Contents(points, is_grid=True)
+    if not (numeric and points.ndim in (2, 3) and 3 <= points.shape[-1] <= MAX_COLUMNS):
         raise CloudError(f"must hold numbers of shape (N, 3), not {points.dtype} {points.shape}")
+    check_count(points.size // points.shape[-1])
     points = np.array(points[..., :3]).reshape(-1, 3)
     return Contents(
-        points,
-        {name: each.ravel() for name, each in arrays.items() if each.size == len(points)},
-        None,
+        points, {name: each.ravel() for name, each in arrays.items() if each.size == len(points)}
     )
 
 
@@ -127,11 +71,13 @@ def read_text(path: Path) -> Contents:
         raise CloudError(
             f"is past the limit of {MAX_TEXT_BYTES:,} bytes for text: save it as binary PLY"
         )
-    lines = tables.read_text(path).splitlines()
-    if (start := point_lists.surface_start(lines)) is not None:
-        return Contents(point_lists.read_gocator_surface(path, lines, start), {}, "mm", True)
-    points, unit = point_lists.read_point_list(path, lines)
-    return Contents(points, {}, unit)
+    head = next(tables.read_blocks(path), "")
+    if "\0" in head[:1000]:
+        raise CloudError("holds binary data, not text")
+    if gocator.is_export(head):
+        return gocator.read_export(path)
+    layout = find_layout(head.splitlines())
+    return (read_point_list if layout.used else height_maps.read_text_grid)(path, layout)
 
 
 def read_first_of_bag(path: Path) -> Contents:
@@ -139,78 +85,99 @@ def read_first_of_bag(path: Path) -> Contents:
     from forge_perception.cloud.codec import decode
 
     with Bag(path) as bag:
-        return Contents(
-            decode(next(message for *_, message in bag.messages([bag.cloud_topic("")]))),
-            {},
-            None,
-        )
+        for *_, message in bag.messages([bag.cloud_topic("")]):
+            return Contents(np.array(decode(message)))
+    raise CloudError("is damaged: it lists clouds, but holds none")
 
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
+IMAGE_SUFFIXES = (".png", ".tif", ".tiff")
 READERS: dict[str, Callable[[Path], Contents]] = {
     ".ply": read_ply,
     ".pcd": read_pcd,
     **dict.fromkeys((".npy", ".npz"), read_numpy),
     **dict.fromkeys((".xyz", ".pts", ".csv", ".tsv", ".txt", ".asc"), read_text),
+    **dict.fromkeys(IMAGE_SUFFIXES, height_maps.read_image),
     **dict.fromkeys(BAG_SUFFIXES, read_first_of_bag),
 }
 
 
 def is_bag(path: Path) -> bool:
-    return path.suffix.lower() in BAG_SUFFIXES or (path / "metadata.yaml").is_file()
+    """A recorder that is cut off writes no metadata.yaml, but names its files after the folder."""
+    if path.suffix.lower() in BAG_SUFFIXES or (path / "metadata.yaml").is_file():
+        return True
+    own = re.compile(re.escape(path.absolute().name) + r"(?:_(\d+))?\.(?:mcap|db3)(?:-\w+)?")
+    found = [own.fullmatch(each.name) for each in path.iterdir()] if path.is_dir() else []
+    return all(found) and any(each[1] in (None, "0") for each in filter(None, found))
 
 
-def clouds_in(folder: Path) -> list[Path]:
+def clouds_in(folder: Path, images: bool = False) -> list[Path]:
     """The files and bags that `read_cloud` knows, without hidden ones and our own results."""
-    known = (each for each in folder.iterdir() if each.suffix.lower() in READERS or is_bag(each))
+    suffixes = set(READERS) - set(() if images else IMAGE_SUFFIXES)
+    known = (each for each in folder.iterdir() if each.suffix.lower() in suffixes or is_bag(each))
     return sorted(
         each
         for each in known
-        if not each.name.startswith(".") and not each.stem.endswith(RESULT_MARKS)
+        if not each.name.startswith(".")
+        and not each.stem.endswith(RESULT_MARKS)
+        and not each.name.endswith(".scene.png")
     )
 
 
-def unit_by_scale(points: Array) -> str:
-    some = points[:: len(points) // 20_000 + 1]
-    some = some[np.isfinite(some).all(1) & some.any(1)]
-    if not len(some):
-        raise CloudError("has no valid point" if len(points) else "is empty")
-    size = np.ptp(np.percentile(some, [1, 99], axis=0), axis=0).max()
-    for unit, (low, high) in PLAUSIBLE.items():
-        if low <= size <= high:
-            return unit
-    raise CloudError(
-        f"is {size:.3g} across, which does not tell its unit: give --unit m or --unit mm"
-    )
-
-
-def read_cloud(path: str | Path, unit: str | None = None) -> Cloud:
-    """`unit` is the file's, "m" or "mm". Without it, the file or its scale must tell."""
-    path = Path(path).expanduser()
-    if unit is not None and unit not in LENGTH_UNITS:
-        raise CloudError(f"unit must be m or mm, not {unit!r}")
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Any failure in the block becomes a CloudError that names the file, in plain words."""
     try:
         if not path.exists():
             raise CloudError("no such file")
-        reader = read_first_of_bag if is_bag(path) else READERS.get(path.suffix.lower())
-        if reader is None:
-            raise CloudError(f"is none of the known kinds: {' '.join(READERS)}")
-        points, fields, stated, may_be_mirrored = reader(path)
-        if unit and stated and unit != stated:
-            raise CloudError(f"states that it is in {stated}, not in {unit}")
-        source = "given" if unit else "file" if stated else "scale"
-        unit = unit or stated or unit_by_scale(points)
+        if path.is_file() and not path.stat().st_size:
+            raise CloudError("is empty")
+        yield
     except CloudError as error:
         raise CloudError(
             str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
         ) from None
+    except MemoryError as error:
+        raise CloudError(f"{path}: is damaged, or too large for the free memory") from error
     except Exception as error:  # each library has errors of its own for a damaged file
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise CloudError(f"{path}: is truncated, damaged or unreadable ({cause})") from error
+        damaged = f"is truncated or damaged, or is no {path.suffix[1:].upper()} file"
+        raise CloudError(f"{path}: {getattr(error, 'strerror', None) or damaged}") from error
+
+
+def in_metres(contents: Contents, unit: str | None) -> Cloud:
+    points, stated = contents.values, contents.unit
     points = points.astype(np.float32 if points.dtype.str[1:] == "f4" else np.float64, copy=False)
-    with np.errstate(invalid="ignore"):
-        metres = points * LENGTH_UNITS[unit] if unit != "m" else points
-    return Cloud(metres, unit, source, fields, may_be_mirrored)
+    if unit and stated and LENGTH_UNITS[unit] != LENGTH_UNITS[stated]:
+        raise CloudError(f"states that it is in {stated}, not in {unit}")
+    if (markers := height_maps.find_markers(points[:, 2])) is not None:
+        points[markers] = np.nan
+    source = "given" if unit else "file" if stated else "scale"
+    unit = unit or stated or unit_by_scale(points)
+    if unit != "m":
+        points *= LENGTH_UNITS[unit]
+    return Cloud(points, unit, source, contents.fields, contents.may_be_mirrored)
+
+
+def read_cloud(
+    path: str | Path, unit: str | None = None, grid_pitch: Sequence[float] | None = None
+) -> Cloud:
+    """`unit` is the file's, "m" or "mm". Without it, the file or its scale must tell.
+
+    A grid of heights needs `grid_pitch` instead: the metres from one column to the next, from one
+    row to the next, and of a stored value of 1.
+    """
+    path = Path(path).expanduser()
+    if unit is not None and unit not in LENGTH_UNITS:
+        raise CloudError(f"unit must be m or mm, not {unit!r}")
+    with reading(path), np.errstate(invalid="ignore"):  # signalling NaNs are invalid points too
+        reader = read_first_of_bag if path.is_dir() else READERS.get(path.suffix.lower())
+        if reader is None:
+            raise CloudError(f"is none of the known kinds: {' '.join(READERS)}")
+        contents = reader(path)
+        if contents.is_grid:
+            points = height_maps.grid_points(contents.values, grid_pitch)
+            return Cloud(points, "m", "given", may_be_mirrored=True)
+        return in_metres(contents, unit)
 
 
 def write_labeled(path: Path, points: Array, labels: Array) -> None:

@@ -1,16 +1,16 @@
 """Triangle meshes in files."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.cloud.files import unit_by_scale
-from forge_perception.cloud.tables import LENGTH_UNITS
+from forge_perception.cloud import ply
+from forge_perception.cloud.files import reading
 from forge_perception.cloud.transforms import apply
 from forge_perception.cloud.transforms import unit as unit_vectors
+from forge_perception.cloud.units import LENGTH_UNITS, unit_by_scale
 from forge_perception.errors import CloudError
 
 
@@ -40,22 +40,23 @@ def read_mesh(path: Path, unit: str = "", length: float = 0.0) -> Mesh:
     """Any mesh that trimesh reads, in that unit or scaled to that length in metres."""
     import trimesh
 
-    try:
-        mesh = trimesh.load_mesh(path)
+    with reading(path):
+        if path.suffix.lower() == ".ply":
+            mesh = trimesh.Trimesh(*ply.read_triangles(path))
+        elif path.suffix[1:].lower() in trimesh.available_formats():
+            mesh = trimesh.load_mesh(path)
+        else:
+            raise CloudError("is no known kind of mesh; save it as STL")
         if not len(mesh.faces):
-            raise CloudError("it holds no triangles")
+            raise CloudError("cannot be used as a mesh: it holds no triangles")
         vertices = np.asarray(mesh.vertices)
         scale = (
             length / np.ptp(vertices, axis=0).max() or LENGTH_UNITS[unit or unit_by_scale(vertices)]
         )
-    except Exception as error:  # trimesh passes on whatever its many parsers raise
-        raise CloudError(f"{path}: cannot be used as a mesh: {error}") from error
     return Mesh(vertices * scale, np.asarray(mesh.faces))
 
 
 def has_faces(path: Path) -> bool:
     """Whether it is a PLY file that holds a mesh, and not only points."""
-    if path.suffix.lower() != ".ply":
-        return False
-    with path.open("rb") as file:
-        return bool(re.search(rb"element +face +0*[1-9]", file.read(65536).split(b"end_header")[0]))
+    with reading(path):
+        return path.suffix.lower() == ".ply" and ply.count_faces(path) > 0

@@ -2,26 +2,48 @@
 
 import csv
 import json
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from forge_perception.cloud.units import LENGTH_UNITS as LENGTH_UNITS
 from forge_perception.errors import CloudError
 
 DELIMITERS = (";", "\t", "|", ",", " ")  # a comma comes late, because it may be a decimal one
-LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "in": 0.0254, "inch": 0.0254}
 PREAMBLE = 200  # lines within which the table must begin
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
 CELL_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
 TYPOGRAPHY = {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u200b": "", "\x1a": ""}
+BLANK = re.compile(r'[ \t,;|"]*')
+COMMENT = re.compile(rf'[ \t"]*(?!{"|".join(map(re.escape, CELL_ERRORS))})(?:#|//).*')
+# How programs write a missing number. The last ones are from Microsoft's C library.
+INVALID = {"", "N/A", "n/a", "#N/A", "NA", "null", "NULL", "nan", "-nan", "NaN", "NAN"}
+INVALID |= {"nan(ind)", "-nan(ind)", "1.#QNAN", "-1.#QNAN", "1.#IND", "-1.#IND"}
+BLOCK = 1 << 20  # characters
+
+
+def read_blocks(path: Path) -> Iterator[str]:
+    """The text in pieces of whole lines, so that a large file is never in memory at once."""
+    with path.open("rb") as start:
+        encoding = json.detect_encoding(start.read(4))
+    with path.open(encoding=encoding, errors="replace") as file:
+        while text := file.read(BLOCK):
+            if len(rest := file.readline(BLOCK)) == BLOCK:
+                raise CloudError(f"{path}: has a line of over {BLOCK:,} characters")
+            text += rest
+            for typed, plain in TYPOGRAPHY.items():
+                text = text.replace(typed, plain)
+            yield text
 
 
 def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace")
-    for typed, plain in TYPOGRAPHY.items():
-        text = text.replace(typed, plain)
-    return text
+    return "".join(read_blocks(path))
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    return enumerate((line for text in read_blocks(path) for line in text.splitlines()), 1)
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -37,13 +59,20 @@ def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
+def to_number(cell: str, where: str) -> float:
+    """With either decimal mark, and NaN for a missing one."""
+    try:
+        return math.nan if cell in INVALID else float(cell.replace(",", "."))
+    except ValueError:
+        raise CloudError(f"{where}: {cell[:40]!r} is not a number") from None
+
+
 def is_blank(line: str) -> bool:
-    return not line.strip(' \t,;|"')
+    return bool(BLANK.fullmatch(line))
 
 
 def is_comment(line: str) -> bool:
-    text = line.lstrip(' \t"')
-    return text.startswith(("#", "//")) and not text.startswith(CELL_ERRORS)
+    return bool(COMMENT.match(line))
 
 
 @dataclass(frozen=True)
@@ -53,7 +82,7 @@ class Column:
 
     @classmethod
     def of(cls, heading: str) -> "Column":
-        heading = heading.lower().replace("\u00b5", "u").replace("\u03bc", "u")
+        heading = re.sub("[\u00b5\u03bc\ufffd](?=m\\b)", "u", heading.lower())  # in any encoding
         heading = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", heading)
         words = re.sub(r"[\s_()\[\]/#.:*]+", " ", heading).split()
         if len(words) > 1 and words[-1] in LENGTH_UNITS:
@@ -77,15 +106,3 @@ def with_units(columns: list[Column], cells: list[str]) -> list[Column] | None:
     return [
         Column(each.name, each.unit or unit) for each, unit in zip(columns, units, strict=False)
     ]
-
-
-def find_columns(
-    path: Path, line: int, columns: list[Column], names: tuple[str, ...]
-) -> int | None:
-    """The one column that goes by any of those names."""
-    found = [k for k, column in enumerate(columns) if column.name in names]
-    if len(found) > 1:
-        raise CloudError(
-            f"{path}, line {line}: columns {found[0] + 1} and {found[1] + 1} are both {names[0]}"
-        )
-    return found[0] if found else None

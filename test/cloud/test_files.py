@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import trimesh
 from pypcd4 import PointCloud
 
 from forge_perception import read_cloud
-from forge_perception.cloud.files import write_labeled
+from forge_perception.cloud.files import READERS, write_labeled
 from forge_perception.errors import CloudError
 
 POINTS = np.array([[1.5, -2.25, 30.0], [400.125, 5.0, 6.5], [7.0, 80.5, -9.75]])
@@ -87,7 +88,8 @@ def test_a_point_list_as_people_save_it(tmp_path, text, encoding):
         ("a.csv", "Y\\X,1,2\n0,1,2\n", "truncated"),
         ("a.csv", body() + "#DIV/0!,2.0,3.0", "line 4.*DIV"),
         ("a.pts", "10\n" + body(" "), "truncated"),
-        ("a.xyz", "", "no line with three numbers"),
+        ("a.xyz", "", "is empty"),
+        ("a.xyz", "1.5 2.5\n", "no line with three numbers"),
         (
             "a.ply",
             "ply\nformat ascii 1.0\nelement vertex 1000000000\nproperty float x\nend_header\n",
@@ -104,7 +106,7 @@ def test_a_point_list_as_people_save_it(tmp_path, text, encoding):
         ("a.pcd", "FIELDS x y z\nPOINTS 1000000000\nDATA binary\n", "limit"),
         ("a.npy", "not numpy", "damaged"),
         ("a.bag", "not a bag", "bag"),
-        ("a.docx", "", "known kinds"),
+        ("a.docx", "text", "known kinds"),
     ],
 )
 def test_a_doubtful_file_is_refused_by_name_and_cause(tmp_path, name, content, cause):
@@ -133,3 +135,34 @@ def test_labelled_files_open_elsewhere_and_keep_their_precision(tmp_path, offset
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-16])
         with pytest.raises(CloudError, match="truncated"):
             read_cloud(tmp_path / name)
+
+
+def test_files_from_bug_reports_give_their_hole(cli, reference):
+    results = json.loads(cli("inspect", reference / "cases/files", "--json")[1])["results"]
+    assert len(results) == 13
+    for result in results:
+        name = result["source"].rsplit("/", 1)[1].removesuffix(" #1")
+        if name == "height_grid.csv":
+            assert "no x or y" in result["error"]
+            continue
+        (hole,) = result["holes"]
+        center = (3, -2) if "." in name else (500, 100)
+        found = np.multiply([*hole["center"][:2], 2 * hole["radius"]], 1000)
+        np.testing.assert_allclose(found, [*center, 10], 0, 0.03, err_msg=name)
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_noise_is_refused_in_our_own_words(tmp_path, suffix):
+    (path := tmp_path / f"a{suffix}").write_bytes(np.random.default_rng(0).bytes(3000))
+    with pytest.raises(CloudError) as caught:
+        read_cloud(path)
+    assert str(caught.value).startswith(f"{path}: ")
+    assert not re.search("codec|byte 0x|pickle|Error|identify", str(caught.value))
+
+
+@pytest.mark.parametrize("period", [2, 3, 7, 500])
+def test_the_unit_is_found_among_many_invalid_points(tmp_path, period):
+    points = np.full((209_999, 3), np.nan, np.float32)
+    points[1::period] = np.random.default_rng(0).uniform(0, 300, points[1::period].shape)
+    np.save(tmp_path / "a.npy", points)
+    assert read_cloud(tmp_path / "a.npy").unit == "mm"

@@ -1,5 +1,7 @@
 """TorchScript. Every call to `torch.jit` is in this module."""
 
+import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +18,28 @@ from forge_perception.storage import replacing
 scripted = torch.jit.export  # marks a method besides `forward` for compilation
 
 
+def cuda_fault() -> str:
+    """Why the GPU that torch finds cannot run a network. Only a trial tells that for sure."""
+    try:
+        rank = int(os.environ.get("LOCAL_RANK", 0))  # under torchrun, each has a GPU of its own
+        ones = torch.ones(1, 1, 2, 2, device=f"cuda:{rank}")
+        torch.conv2d(ones @ ones, ones).item()
+    except (RuntimeError, AssertionError) as error:
+        return f"torch {torch.__version__} cannot run on this GPU: " + str(error).split("\n")[0]
+    return ""
+
+
 def choose_device(settings: PipelineSettings) -> torch.device:
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise SettingsError("device is cuda, but torch finds no CUDA device")
-    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    fault = cuda_fault() if torch.cuda.is_available() else "torch finds no CUDA device"
+    if fault and settings.device == "cuda":
+        raise SettingsError(f"device is cuda, but {fault}")
+    if fault:
+        logging.getLogger(__name__).warning("Using the CPU, because %s", fault)
+    return torch.device("cpu" if fault else "cuda")
 
 
 @contextmanager

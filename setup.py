@@ -2,6 +2,7 @@ from glob import glob
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.develop import develop
 
 NAME = "forge_perception"
 SHARE = f"share/{NAME}"
@@ -21,6 +22,17 @@ MESSAGE_TOOLS = {
     "rosidl-core-generators": "0.2.0",
     "rosidl-default-generators": "1.6.0",
 }
+
+
+class Develop(develop):
+    """`colcon build --symlink-install` runs this, which ignores setup.cfg's `executable`."""
+
+    def write_script(self, name, contents, *arguments, **options):
+        if self.editable:  # as colcon asks, and pip does not
+            executable = self.distribution.get_command_obj("build_scripts").executable
+            contents = f"#!{executable}\n" + contents.partition("\n")[2]
+        super().write_script(name, contents, *arguments, **options)
+
 
 setup(
     name=NAME,
@@ -50,10 +62,11 @@ setup(
                 for name in ("colcon-ros", "colcon-bash", "colcon-output", "cmake<4")
             ),
         ],
-        "test": ["pytest"],
-        "dev": ["torch==2.13.0", "pytest", "ruff==0.17.8", "mypy==2.5.0", "types-PyYAML"],
+        "test": ["pytest", "pypcd4"],
+        "dev": ["torch==2.13.0", "pytest", "pypcd4", "ruff==0.17.8", "mypy==2.5.0", "types-PyYAML"],
         "peers": ["onnx", "onnxruntime", "open3d"],
     },
+    cmdclass={"develop": Develop},
     entry_points={
         "console_scripts": [
             f"forge-perception = {NAME}.cli:main",

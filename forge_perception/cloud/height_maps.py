@@ -10,13 +10,13 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud import tables
 from forge_perception.cloud.contents import Contents, join_rows
-from forge_perception.cloud.list_layout import Layout
+from forge_perception.cloud.list_layout import COMMENT, Layout
 from forge_perception.cloud.points import check_count
 from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import CloudError
 
 # The first seven digits of a row of nines, and of the limits of 16-bit, 32-bit and float types.
-MARKER_DIGITS = re.compile(r"9{4,}\d?0*|3276[78]00|6553[56]00|2147484|4294967|3402823|1797693")
+MARKER_DIGITS = re.compile(r"9{4,}\d?0*|3276700|6553[56]00|2147484|4294967|3402823|1797693")
 MARKER_GAP = 0.01  # of its value, within which no real height lies
 
 
@@ -24,6 +24,8 @@ def is_marker(height: float) -> bool:
     digits = f"{abs(height):.6e}"[:8].replace(".", "")
     if digits == "1000000":  # nines that were rounded
         return height <= -1e4 or height >= 1e6
+    if digits == "3276800":  # above 0, it is the middle of an unsigned range
+        return height < 0
     if digits.startswith("999") and -1000 < height < 1000:  # a real height may be 0.9999 or 99.99
         return height < -9 or (digits.startswith("99999") and height > 9)
     return bool(MARKER_DIGITS.fullmatch(digits))
@@ -74,7 +76,7 @@ def read_text_grid(path: Path, layout: Layout) -> Contents:
     rows = (
         row_of(line, number, layout.delimiter, layout.width)
         for number, line in islice(tables.numbered_lines(path), layout.start, None)
-        if line.strip() and not tables.is_comment(line)
+        if line.strip() and not COMMENT.match(line)
     )
     heights = join_rows(rows, layout.width, cells_per_point=1)
     top, left = int(has_labels(heights.T)), int(has_labels(heights))

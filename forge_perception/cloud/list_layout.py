@@ -22,9 +22,10 @@ OTHER_COLUMN = re.compile(
     r"[a-z]|n[xyzor]|id|idx|index|point|name|label|row|col|column|intensity|\w*(time|stamp).*"
 )
 PROSE = re.compile(r",|\b(and|or|the|is|are|of|for|with)\b")
+COMMENT = re.compile(f"{tables.COMMENT.pattern}|%.*")  # MATLAB's too
 TOTALS = r'"?(?i:total|sum|mean|average)[ \t,;|:"].*'  # under a spreadsheet's columns
 COUNT_LINE = r"[ \t]*\d+[ \t]*"
-NO_ROW = re.compile("|".join([tables.BLANK.pattern, tables.COMMENT.pattern, COUNT_LINE, TOTALS]))
+NO_ROW = re.compile("|".join([tables.BLANK.pattern, COMMENT.pattern, COUNT_LINE, TOTALS]))
 SAMPLE = 40  # lines from which the layout is judged
 
 
@@ -56,28 +57,37 @@ def filled_width(cells: list[str]) -> int:
     return max((k for k, cell in enumerate(cells, 1) if cell), default=0)
 
 
+def axes_in(text: str) -> tuple[str, list[Column], list[int]]:
+    """The delimiter under which it names x, y and z, its columns, and the places of those."""
+    for delimiter in tables.DELIMITERS:
+        columns = tables.columns_of(text, delimiter)
+        if not any(AXES[2].fullmatch(each.name) for each in columns):
+            columns = [Column("z", c.unit) if c.name == "height" else c for c in columns]
+        found = [[k for k, c in enumerate(columns) if axis.fullmatch(c.name)] for axis in AXES]
+        if all(found):
+            return delimiter, columns, [k for places in found for k in places]
+    return "", [], []
+
+
 def header_columns(number: int, line: str, delimiter: str, width: int) -> list[Column]:
     """The line's columns if it is the header of such rows, and not prose that mentions axes."""
-    comment = tables.is_comment(line)
-    text = re.sub(r"^\W*[a-zA-Z ]{4,}:", "", line) if comment else line  # as in `# Columns:`
-    for own in tables.DELIMITERS:
-        columns = tables.columns_of(text, own)
-        axes = [k for k, each in enumerate(columns) if any(a.fullmatch(each.name) for a in AXES)]
-        if not all(any(axis.fullmatch(columns[k].name) for k in axes) for axis in AXES):
-            continue
-        between = [each.name for k, each in enumerate(columns[: axes[-1]]) if k not in axes]
-        unknown = list(filterfalse(OTHER_COLUMN.fullmatch, between))
-        if between and (own == " " or comment) and len(columns) != width:
-            return []
-        if unknown and own == " " and (delimiter != " " or PROSE.search(text)):
-            return []
-        if unknown and own == " " and comment:
-            raise CloudError(
-                f"line {number}: this comment may name the columns, or not; "
-                "make it a header without the comment sign, or remove it"
-            )
-        return columns
-    return []
+    comment = COMMENT.match(line)
+    text = re.sub(r"^\W*[a-zA-Z ]{4,}:|^\s*%", "", line) if comment else line  # as `# Columns:`
+    own, columns, axes = axes_in(text)
+    others = [each.name for k, each in enumerate(columns[: max(axes, default=0)]) if k not in axes]
+    unknown = list(filterfalse(OTHER_COLUMN.fullmatch, others))
+    if others and (own == " " or comment) and len(columns) != width:
+        return []
+    if any(re.fullmatch(r"[\d +-]+", name) for name in unknown):  # as `X,0.1,Y,0.1,Z,0.01`
+        return []
+    if unknown and own == " " and (delimiter != " " or PROSE.search(text)):
+        return []
+    if comment and own == " " and (unknown or (len(columns) > width and axes != [0, 1, 2])):
+        raise CloudError(
+            f"line {number}: this comment may name the columns, or not; "
+            "make it a header without the comment sign, or remove it"
+        )
+    return columns
 
 
 def find_header(
@@ -87,12 +97,12 @@ def find_header(
     found = [
         (index, columns)
         for index, line in enumerate(lines[: max(first_row, tables.PREAMBLE)])
-        if re.search("(?i)z|points", line) and (index < first_row or not tables.is_comment(line))
+        if re.search("(?i)z|points|height", line) and (index < first_row or not COMMENT.match(line))
         if (columns := header_columns(index + 1, line, delimiter, width))
     ]
     return max(
         found,
-        key=lambda each: (len(each[1]) == width, not tables.is_comment(lines[each[0]])),
+        key=lambda each: (len(each[1]) == width, not COMMENT.match(lines[each[0]])),
         default=(-1, []),
     )
 
@@ -185,14 +195,14 @@ def named_layout(
     lines: list[str], at: int, columns: list[Column], delimiter: str, width: int
 ) -> Layout:
     """Under the header at that index."""
-    if width > len(columns) and not tables.is_comment(lines[at]):
+    if width > len(columns) and not COMMENT.match(lines[at]):
         raise CloudError(
             f"line {at + 1}: the rows have more cells than this header; "
             "is a comma both decimal and separator?"
         )
     used = named_axes(at + 1, columns)
     start = find_first_row(lines, at, delimiter, used)
-    for line in filterfalse(tables.is_comment, lines[at + 1 : start]):
+    for line in filterfalse(COMMENT.match, lines[at + 1 : start]):
         columns = tables.with_units(columns, tables.split(line, delimiter)) or columns
     if len(units := {columns[k].unit for k in used} - {None}) > 1:
         raise CloudError(f"line {at + 1}: x, y and z have different units")

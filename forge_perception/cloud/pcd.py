@@ -59,7 +59,7 @@ def read_binary(file: BinaryIO, fields: list[Field], count: int) -> dict[str, Ar
     layout = places(fields, widths)
     offsets, types = zip(*layout.values(), strict=True)
     dtype = {"names": list(layout), "formats": types, "offsets": offsets, "itemsize": sum(widths)}
-    if len(table := records.read_binary(file, np.dtype(dtype), count)) < count:  # type: ignore[call-overload]
+    if len(table := records.read_binary(file, count, dtype)) < count:
         raise records.truncated(count)
     return {name: table[name] for name in layout}
 

@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,71 +24,78 @@ Columns = dict[str, Any]  # of a list property, an array (N, K) or, where K vari
 
 def read_row(element: Element, take: Callable[[str, int], Sequence[float]]) -> list[Any]:
     """`take(type, count)` gives the next numbers."""
-    return [
-        take(each.type, int(take(each.length_type, 1)[0]))
-        if each.length_type
-        else take(each.type, 1)[0]
-        for each in element.properties
-    ]
+    row: list[Any] = []
+    for each in element.properties:
+        (value,) = take(each.length_type or each.type, 1)
+        if each.length_type and not 0 <= value <= MAX_LIST:
+            raise CloudError(f"is damaged: its {element.name} data does not fit its header")
+        row.append(take(each.type, int(value)) if each.length_type else value)
+    return row
 
 
 def to_columns(element: Element, rows: list[list[Any]]) -> Columns:
-    if len(rows) < element.count:
-        raise records.truncated(element.count)
     return {
         each.name: values if each.length_type else np.array(values, each.type)
         for each, values in zip(element.properties, zip(*rows, strict=True), strict=True)
     }
 
 
-def read_ascii(lines: Iterator[str], element: Element) -> Columns:
-    if not any(each.length_type for each in element.properties):
-        fields = {each.name: (k, each.type) for k, each in enumerate(element.properties)}
-        return records.read_ascii(lines, element.count, fields)
-    cells: Iterator[str]
+def read_uniform(element: Element, first: list[Any], load: Callable[[Any], Array]) -> Columns:
+    """All rows at once. Nothing, unless their lists are as long as those of the first row."""
+    layout: list[Any] = []
+    lengths = {}
+    for k, (each, values) in enumerate(zip(element.properties, first, strict=True)):
+        if each.length_type:
+            lengths[f"length {k}"] = len(values)
+            layout += [(f"length {k}", each.length_type), (str(k), each.type, (len(values),))]
+        else:
+            layout.append((str(k), each.type))
+    table = load(layout)
+    if len(table) < element.count and not lengths:
+        raise records.truncated(element.count)
+    if len(table) < element.count or any((table[k] != n).any() for k, n in lengths.items()):
+        return {}
+    return {each.name: table[str(k)] for k, each in enumerate(element.properties)}
+
+
+def parse_line(element: Element, line: str) -> list[Any]:
+    cells = iter(line.split())
 
     def take(_: str, count: int) -> list[float]:
         if len(values := [to_number(cell, element.name) for cell in islice(cells, count)]) < count:
             raise records.truncated(element.count)
         return values
 
-    rows = []
-    for line in islice(lines, element.count):
-        cells = iter(line.split())
-        rows.append(read_row(element, take))
-        if element.name == "vertex" and next(cells, None):
-            raise CloudError(f"is damaged: vertex {len(rows):,} has more values than its header")
-    return to_columns(element, rows)
+    row = read_row(element, take)
+    if element.name == "vertex" and next(cells, None):
+        raise CloudError("is damaged: a vertex has more values than its header names")
+    return row
+
+
+def read_ascii(lines: Iterator[str], element: Element) -> Columns:
+    if not any(each.length_type for each in element.properties):
+        fields = {each.name: (k, each.type) for k, each in enumerate(element.properties)}
+        return records.read_ascii(lines, element.count, fields)
+    if len(own := list(islice(lines, element.count))) < element.count:
+        raise records.truncated(element.count)
+    first, load = parse_line(element, own[0]), partial(np.loadtxt, own, comments=None, ndmin=1)
+    with suppress(ValueError, IndexError):  # the lines differ in length
+        if columns := read_uniform(element, first, load):
+            return columns
+    return to_columns(element, [parse_line(element, line) for line in own])
 
 
 def read_binary(file: BinaryIO, element: Element) -> Columns:
-    """All rows at once if their lists are as long as those of the first, or else row by row."""
-
     def take(kind: str, count: int) -> tuple[float, ...]:
-        if not 0 <= count <= MAX_LIST:
-            raise CloudError(f"is damaged: its {element.name} data does not fit its header")
         layout = struct.Struct(f"{kind[0]}{count}{kind[1]}")
         if len(data := file.read(layout.size)) < layout.size:
             raise records.truncated(element.count)
         return layout.unpack(data)
 
-    start = file.tell()
-    layout: list[Any] = []
-    lengths = {}
-    for k, (each, first) in enumerate(
-        zip(element.properties, read_row(element, take), strict=True)
-    ):
-        if each.length_type:
-            lengths[f"length {k}"] = len(first)
-            layout += [(f"length {k}", each.length_type), (str(k), each.type, (len(first),))]
-        else:
-            layout.append((str(k), each.type))
+    start, first = file.tell(), read_row(element, take)
     file.seek(start)
-    table = records.read_binary(file, np.dtype(layout), element.count)
-    if len(table) == element.count and all((table[k] == n).all() for k, n in lengths.items()):
-        return {each.name: table[str(k)] for k, each in enumerate(element.properties)}
-    if not lengths:
-        raise records.truncated(element.count)
+    if columns := read_uniform(element, first, partial(records.read_binary, file, element.count)):
+        return columns
     file.seek(start)
     return to_columns(element, [read_row(element, take) for _ in range(element.count)])
 

@@ -107,7 +107,7 @@ def read_header(file: BinaryIO) -> Header:
                 case ["format", encoding, *_]:
                     order = BYTE_ORDERS[encoding]
                 case ["element", name, count, *_]:
-                    elements.append(Element(name, abs(int(count))))
+                    elements.append(Element(name, max(int(count), 0)))
                 case ["property", "list", length, kind, name, *_]:
                     listed = Property(name, order + TYPES[kind], order + TYPES[length])
                     elements[-1].properties.append(listed)

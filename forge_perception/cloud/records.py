@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from itertools import islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -30,9 +30,9 @@ def to_contents(columns: dict[str, Array], unit: str | None) -> Contents:
     return contents
 
 
-def read_binary(file: BinaryIO, dtype: np.dtype[np.void], count: int) -> Array:
-    """As many of `count` records as the file holds."""
-    start = file.tell()
+def read_binary(file: BinaryIO, count: int, layout: Any) -> Array:
+    """As many of `count` records as the file holds. `layout` is what `np.dtype` takes."""
+    start, dtype = file.tell(), np.dtype(layout)
     held = (file.seek(0, io.SEEK_END) - start) // dtype.itemsize
     file.seek(start)
     return np.fromfile(file, dtype, min(count, held))

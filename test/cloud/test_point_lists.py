@@ -44,6 +44,8 @@ def test_comment_header_title_and_count_lines_come_in_any_order(tmp_path, delimi
         "Table of all the X Y Z values",
         "Origin 0 0 12.5",
         "Pitch,0.1,0.1",
+        "# X 0.1 Y 0.1 Z 0.01",
+        "X,0.1,Y,0.1,Z,0.01",
         "10 5",
         "50,,",
     ],
@@ -56,8 +58,10 @@ def test_a_comment_that_fits_the_rows_names_their_columns(tmp_path):
     check(read(tmp_path, ["# time x y z", *rows(" ", before=[0.25])]))
     check(read(tmp_path, ["# gain,x,y,z", *rows(",", before=[0.25])]))
     check(read(tmp_path, ["# Order: z y x", *rows(" ", POINTS[:, ::-1])]))
-    with pytest.raises(CloudError, match="line 1: this comment may name the columns"):
-        read(tmp_path, ["# exported x y z", *rows(" ", after=[0.25])])
+    check(read(tmp_path, ["% y x height", *rows(" ", POINTS[:, [1, 0, 2]]), "% end"]))
+    for doubtful in ("# exported x y z", "# Y X Z rotation order"):
+        with pytest.raises(CloudError, match="line 1: this comment may name the columns"):
+            read(tmp_path, [doubtful, *rows(" ", after=[0.25])])
 
 
 def test_joined_files_and_totals_across_blocks(tmp_path, monkeypatch):
@@ -98,6 +102,7 @@ def test_a_marker_for_an_invalid_height_is_no_point(tmp_path, marker, count):
     [
         [0, -10],
         [0, 1000],
+        [0, 32.768],
         [0, -100],
         [0.5, 0.9999],
         [990, 999],

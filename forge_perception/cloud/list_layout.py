@@ -21,11 +21,14 @@ AXES = [
 OTHER_COLUMN = re.compile(
     r"[a-z]|n[xyzor]|id|idx|index|point|name|label|row|col|column|intensity|\w*(time|stamp).*"
 )
+NAMES_Z = re.compile("z|points|height")  # a quick first test for a header
 PROSE = re.compile(r",|\b(and|or|the|is|are|of|for|with)\b")
 COMMENT = re.compile(f"{tables.COMMENT.pattern}|%.*")  # MATLAB's too
 TOTALS = r'"?(?i:total|sum|mean|average)[ \t,;|:"].*'  # under a spreadsheet's columns
 COUNT_LINE = r"[ \t]*\d+[ \t]*"
-NO_ROW = re.compile("|".join([tables.BLANK.pattern, COMMENT.pattern, COUNT_LINE, TOTALS]))
+NO_ROW = re.compile(  # the lookahead lets most rows through at once
+    rf"(?!-|[0-9]+[.,])(?:{tables.BLANK.pattern}|{COMMENT.pattern}|{COUNT_LINE}|{TOTALS})"
+)
 SAMPLE = 40  # lines from which the layout is judged
 
 
@@ -97,7 +100,7 @@ def find_header(
     found = [
         (index, columns)
         for index, line in enumerate(lines[: max(first_row, tables.PREAMBLE)])
-        if re.search("(?i)z|points|height", line) and (index < first_row or not COMMENT.match(line))
+        if NAMES_Z.search(line.lower()) and (index < first_row or not COMMENT.match(line))
         if (columns := header_columns(index + 1, line, delimiter, width))
     ]
     return max(

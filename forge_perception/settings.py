@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import SettingsError
 from forge_perception.storage import replacing
 
@@ -64,7 +65,7 @@ def checked(name: str, value: Any, default: Any, rules: Any) -> Any:
 def check_pose(name: str, pose: tuple[float, ...]) -> None:
     if pose and abs(math.hypot(*pose[3:]) - 1) > 0.01:
         raise SettingsError(f"{name} must end in a unit quaternion qx qy qz qw, not {pose[3:]}")
-    if pose and math.hypot(*pose[:3]) > 20:
+    if pose and looks_like_mm(math.hypot(*pose[:3])):
         raise SettingsError(f"{name} is in metres, and {pose[:3]} looks like millimetres")
 
 
@@ -80,7 +81,7 @@ class Settings:
 class PipelineSettings(Settings):
     model: str = setting("", "model file; empty is the shipped one")
     device: str = setting(
-        "auto", "auto takes CUDA where there is one", choices=("auto", "cpu", "cuda")
+        "auto", "auto takes CUDA where torch can run on it", choices=("auto", "cpu", "cuda")
     )
     threads: int = setting(
         0,

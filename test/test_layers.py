@@ -62,6 +62,13 @@ def test_ros_tf2_and_torchscript_each_have_one_home():
     ]
 
 
+def test_numba_is_imported_in_one_place():
+    homes = [
+        path.name for path in ROOT.rglob("*.py") if any(n[0] == "numba" for n in imports(path))
+    ]
+    assert homes == ["jit.py"], "take `njit` from forge_perception.jit"
+
+
 def test_help_loads_no_heavy_library():
     check = (
         "import sys, forge_perception.cli as c; c.build_parser(); assert not {'torch', "

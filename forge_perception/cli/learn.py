@@ -15,6 +15,7 @@ from forge_perception.evaluation.forging_scores import Forges, score_labels
 from forge_perception.evaluation.hole_scores import held_out_scans, score_holes
 from forge_perception.evaluation.presses import Presses
 from forge_perception.evaluation.state_scores import score_bad_frames, score_occupancy, score_states
+from forge_perception.evaluation.verdict_scores import SCORES, Trials
 from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.segmenter import Segmenter
@@ -41,6 +42,7 @@ from forge_perception.training.settings import (
     ForgingSource,
     HoleSource,
     PressSource,
+    ScrapSource,
     TrainSettings,
 )
 
@@ -235,6 +237,13 @@ def evaluate_seats(options: Namespace) -> None:
         score = score_bad_frames if source.frames == "bad" else score_states
         scores = score(segmenter, presses, source.count)
     show({"data": "simulated"} | scores, options.json)
+
+
+def evaluate_verdicts(options: Namespace) -> None:
+    source = settings_of(ScrapSource, options)
+    inspector = HoleInspector(settings_of(InspectorSettings, options))
+    trials = Trials(inspector, source.seed, source.count, EFFECTS[source.effects], source.pitch)
+    show({"data": "simulated"} | SCORES[source.parts](trials), options.json)
 
 
 def ablation(options: Namespace) -> None:

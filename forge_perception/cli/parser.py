@@ -21,6 +21,7 @@ from forge_perception.training.settings import (
     ForgingSource,
     HoleSource,
     PressSource,
+    ScrapSource,
     TrainSettings,
 )
 
@@ -288,6 +289,13 @@ def add_learning(commands: Any) -> None:
     add_settings(seats, PipelineSettings)
     add_settings(seats, PressSource)
     add_json(seats)
+
+    verdicts = command(
+        evaluate, "verdicts", "learn.evaluate_verdicts", "verdicts on simulated parts, good and bad"
+    )
+    add_settings(verdicts, PipelineSettings)
+    add_settings(verdicts, ScrapSource)
+    add_json(verdicts)
 
     ablation = command(
         evaluate,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import apply, from_pose, rigid, turn
+from forge_perception.cloud.units import wrong_unit
 from forge_perception.forging.network.architecture import CLASSES, Label
 from forge_perception.forging.network.labeler import Labeler
 from forge_perception.forging.preprocess.crop import crop_and_level
@@ -23,19 +24,6 @@ from forge_perception.forging.state.residual import Residual
 from forge_perception.forging.warm_up import warm_up_die
 from forge_perception.machine import keep_freed_blocks, one_blas_thread
 from forge_perception.stopwatch import Stopwatch
-
-
-def wrong_unit(points: Array) -> str:
-    some = points[:: len(points) // 500 + 1]
-    some = some[np.isfinite(some).all(1)]
-    if len(some) < 20:
-        return ""
-    size = float(np.ptp(np.percentile(some, [5, 95], axis=0), axis=0).max())
-    if size > 80:
-        return f"the cloud is {size:.0f} m across: its unit is probably mm, not m"
-    if size < 0.01:
-        return f"the cloud is {size * 1e3:.1f} mm across: its unit is probably m, not mm"
-    return ""
 
 
 def cavities_of(die: Die) -> list[Body]:

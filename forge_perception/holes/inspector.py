@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import unit
+from forge_perception.cloud.units import wrong_unit
 from forge_perception.errors import CloudError
 from forge_perception.holes.detect.candidates import drop_duplicates
 from forge_perception.holes.detect.height_map import HeightMap
 from forge_perception.holes.detect.regions import find_regions, height_maps
 from forge_perception.holes.detect.repeats import first_copies, has_repeats
 from forge_perception.holes.detect.side import SET_SIDE, in_camera_frame
-from forge_perception.holes.detect.spacing import draw_sample, measure_spacing
+from forge_perception.holes.detect.spacing import GAP_PER_PITCH, draw_sample, measure_spacing
 from forge_perception.holes.measure.circle import Circle
 from forge_perception.holes.measure.edge import Edge, find_edge
 from forge_perception.holes.measure.hole import Rim, measure_holes, measure_rim, sector_probability
@@ -52,17 +53,11 @@ def nominals_of(settings: InspectorSettings) -> list[Nominal]:
     return nominals
 
 
-def check_gap(gap: float) -> None:
-    apart = f"the scan's points are about {gap / 1.3 * 1e3:.3g} mm apart"
-    if gap < GAPS[0]:
-        raise CloudError(f"{apart}: its unit is probably m, not mm")
-    if gap > GAPS[1]:
-        cause = (
-            "its unit is probably mm, not m"
-            if gap > 0.02
-            else "that is too coarse to measure holes"
-        )
-        raise CloudError(f"{apart}: {cause}")
+def check_gap(gap: float, points: Array) -> None:
+    if not GAPS[0] <= gap <= GAPS[1]:
+        cause = f"that is too {'fine' if gap < GAPS[0] else 'coarse'} to measure holes"
+        apart = f"the scan's points are about {gap / GAP_PER_PITCH * 1e3:.3g} mm apart"
+        raise CloudError(wrong_unit(points) or f"{apart}: {cause}")
 
 
 def diameter_range(settings: InspectorSettings, nominals: list[Nominal]) -> tuple[float, float]:
@@ -145,7 +140,7 @@ class HoleInspector:
     ) -> Inspection:
         """Measures and judges a scan whose sensor stood in the directions `sides` (K, 3)."""
         spacing = measure_spacing(cloud, sides, sample)
-        check_gap(spacing.gap)
+        check_gap(spacing.gap, cloud)
         maps, (low, high) = height_maps(cloud, spacing), diameter_range(settings, nominals)
         passes, rims = Passes(pass_ends, bool((sides @ sides[0] < -0.5).any())), []
         for region, edge, rows, probability in self.classify_regions(maps, (low, high), watch):

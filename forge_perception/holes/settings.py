@@ -21,7 +21,7 @@ class InspectorSettings(PipelineSettings):
     )
     handedness: str = setting(
         "",
-        "of the frame of a scan without poses; empty is right, but a Gocator's CSV or a height map needs one",
+        "of a scan without poses; empty is right, but a Gocator's CSV or a height map needs one",
         choices=("", "right", "left"),
     )
     edge_offset: float = setting(

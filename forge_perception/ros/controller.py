@@ -16,6 +16,7 @@ from forge_perception.errors import CloudError
 from forge_perception.ros.capture import Capturer
 from forge_perception.ros.intake import Intake
 from forge_perception.ros.settings import CaptureSettings
+from forge_perception.scratch import keep_ros_log_writable
 
 
 class Controller(Node):
@@ -42,6 +43,7 @@ class Controller(Node):
 @contextmanager
 def controller(namespace: str = "") -> Iterator[Controller]:
     context = rclpy.Context()
+    keep_ros_log_writable()
     rclpy.init(args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
     node = Controller(context, namespace)
     try:

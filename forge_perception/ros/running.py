@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from forge_perception.errors import ForgeError
 from forge_perception.ros import heap
+from forge_perception.scratch import keep_ros_log_writable
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
 NO_ROS = (
@@ -32,6 +33,7 @@ def run(module: str, name: str) -> int:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
+    keep_ros_log_writable()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = getattr(import_module(f"forge_perception.ros.{module}"), name)()

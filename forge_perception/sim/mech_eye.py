@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid
+from forge_perception.jit import njit
 from forge_perception.sim.meshes import Mesh, z_buffer
 from forge_perception.sim.noise import smooth_noise
 

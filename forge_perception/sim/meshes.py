@@ -1,10 +1,10 @@
 """Triangle meshes, and the z-buffer that both simulated sensors look through."""
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.meshes import Mesh as Mesh
+from forge_perception.jit import njit
 
 
 def join(meshes: list[Mesh]) -> Mesh:

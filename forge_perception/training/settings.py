@@ -13,6 +13,7 @@ SWITCHES: dict[str, dict[str, dict[str, object]]] = {
         "neighbours": {"local_neighbours": 0, "global_neighbours": 0},
     },
 }
+EFFECT_NAMES = ("clean", "steady", "rough", "jitter", "harsh")
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,24 @@ class HoleSource(SourceSettings):
     effects: str = setting(
         "rough",
         "on edges and poses. Training mixes all",
-        choices=("clean", "steady", "rough", "jitter", "harsh"),
+        choices=EFFECT_NAMES,
     )
     pitch: float = setting(0.00025, "m between points. Training varies it", limits=(0.0001, 0.001))
+
+
+@dataclass(frozen=True)
+class ScrapSource(Settings):
+    seed: int = setting(0, "of every random choice", limits=(0, 2**31))
+    parts: str = setting(
+        "bad",
+        "with one fault each; without; or with narrow faces",
+        choices=("bad", "good", "narrow"),
+    )
+    count: int = setting(1000, "parts", limits=(1, 10**6))
+    effects: str = setting("steady", "on edges and poses", choices=EFFECT_NAMES)
+    pitch: float = setting(
+        0.0, "m between points; 0 varies it from 0.1 to 0.3 mm", limits=(0, 0.0008)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Labels for a dense cloud from those of its sample, wherever the sample leaves no doubt."""
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.crop import SAMPLE_GRID, cell_of
+from forge_perception.jit import njit
 
 DOUBT = 254
 SURE = 0.9  # probability from which a sampled point speaks for its neighbours

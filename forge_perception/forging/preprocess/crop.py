@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.die_plane import Face, find_face
+from forge_perception.jit import njit
 
 DENSE = 20_000  # points in the workspace above which the BEV is built from a sample
 SAMPLE_GRID = 192  # a dense cloud gives one point for each cell of this grid

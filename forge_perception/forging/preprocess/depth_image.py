@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import rigid, turn
 from forge_perception.forging.preprocess.grid import Grid2D
+from forge_perception.jit import njit
 
 MAX_CELLS = 1_200_000
 MAX_TANGENT = 2.0  # of a ray's angle from the axis; no depth camera sees wider

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import axes_about, rigid
+from forge_perception.jit import njit
 
 MAX_HEIGHT = 0.021  # m of the face above or below the origin
 MAX_SLOPE = 0.048  # 2.75 degrees

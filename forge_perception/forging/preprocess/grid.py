@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from forge_perception.arrays import Array
+from forge_perception.jit import njit
 
 
 @njit(cache=True, nogil=True)

@@ -1,9 +1,9 @@
 """Points in 3D cells: downsampling, and Euclidean clusters."""
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
+from forge_perception.jit import njit
 
 SPAN = 1 << 20  # voxels along an axis
 

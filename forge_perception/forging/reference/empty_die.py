@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from forge_perception.arrays import Array
@@ -13,6 +12,7 @@ from forge_perception.forging.preprocess.depth_image import DepthImage, in_view,
 from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.forging.reference.height_band import HeightBand, nearest_fill
 from forge_perception.forging.state.registration import add_row, moved, robust
+from forge_perception.jit import njit
 
 PLANE_RADIUS = 0.003  # m, at least; a smaller patch's normal would be mostly noise
 DRIFT_POINTS = 8000

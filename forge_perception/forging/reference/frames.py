@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
+from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import CloudError, FrameError
 from forge_perception.forging.preprocess.depth_image import in_view
 
@@ -31,8 +32,8 @@ def valid_points(frames: Sequence[ArrayLike]) -> list[Array]:
         seen = points[in_view(points)]
         if len(seen) < 0.95 * len(points):
             problem = "it is not in a camera's frame, with z pointing from the camera to the die"
-        elif np.median(seen[:, 2]) > MAX_RANGE:
-            problem = f"it is over {MAX_RANGE:g} m from the camera: its unit is probably mm, not m"
+        elif looks_like_mm(distance := float(np.median(seen[:, 2]))):
+            problem = f"it is {distance:.0f} m from the camera: its unit is probably mm, not m"
         elif len(seen := seen[(seen[:, 2] > MIN_RANGE) & (seen[:, 2] < MAX_RANGE)]) < MIN_POINTS:
             problem = f"it has only {len(seen)} valid points"
         else:

@@ -7,13 +7,13 @@ has the same one on neighbouring rays, however slanted the camera and however sp
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.depth_image import DepthImage, lens_of, pixel_of
 from forge_perception.forging.preprocess.grid import Grid2D
 from forge_perception.forging.state.registration import moved
+from forge_perception.jit import njit
 
 
 @njit(cache=True, nogil=True)

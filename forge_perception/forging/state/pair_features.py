@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
 from forge_perception.forging.preprocess.voxels import voxel_sample
+from forge_perception.jit import njit
 
 MODEL_POINTS = 250
 ANGLE_BINS, TURN_BINS = 9, 30  # over half a turn, and over a whole one

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import exp_twist
 from forge_perception.forging.preprocess.depth_image import DepthImage, pixel_of
 from forge_perception.forging.state.surface import OUTLINE_STEP, Lookup, Surface, nearest_point
+from forge_perception.jit import njit
 
 EDGE_GAP = 0.35  # pitches by which a surface's outermost point falls short of its edge, on average
 FINE_POINTS = 5000  # of a frame, for the last steps

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
 from forge_perception.forging.preprocess.voxels import voxel_ids, voxel_sample
+from forge_perception.jit import njit
 
 TABLE_CELLS = 100_000
 OUTLINE_STEP = 2.5  # pitches along the outline from one of its points to the next

@@ -5,12 +5,12 @@ ring of probes checks that most of that circle is an edge too. Lengths here are 
 """
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, unit
 from forge_perception.holes.detect.height_map import BORDER, MIN_STEP, VOID, HeightMap
 from forge_perception.holes.measure.circle import Circle
+from forge_perception.jit import njit
 
 RAYS = 48
 MIN_COVERAGE = 0.55

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, axes_about, rigid
 from forge_perception.errors import CloudError
 from forge_perception.holes.detect.spacing import hash_to_unit
 from forge_perception.holes.measure.circle import Circle
+from forge_perception.jit import njit
 
 VOID = np.float32(-1e9)
 MIN_STEP = 0.0004  # m that a surface must drop at an edge

@@ -1,10 +1,10 @@
 """Points that a scan holds more than once, as a mesh's corners or a profile sent twice."""
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.holes.detect.spacing import hash_to_unit
+from forge_perception.jit import njit
 
 MIN_SHARE = 0.002  # of repeated points, below which they do not change a count
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.spatial import cKDTree
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import unit
 from forge_perception.errors import CloudError
+from forge_perception.jit import njit
 
 GAP_PER_PITCH = 1.33  # as it is measured on a square grid
 NEIGHBOURS = 80

@@ -10,11 +10,11 @@ wholly on the face, so they shrink with it where it is narrow.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.holes.measure.circle import Circle, biweight, robust_sigma
 from forge_perception.holes.measure.region import BURR_HEIGHT, FACE_DEPTH, Region
+from forge_perception.jit import njit
 
 SLOPE = 0.25  # inward per depth, from which a surface is a slope and not a wall
 SLAB = (0.00025, 0.0008)  # m, least and most of the depth that counts as face

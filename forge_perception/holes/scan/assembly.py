@@ -6,7 +6,6 @@ from itertools import compress, count
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.codec import decode
@@ -14,6 +13,7 @@ from forge_perception.cloud.frames import Frames
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.timeline import JUMP, SECOND, stamp_of
 from forge_perception.cloud.transforms import apply
+from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import CloudError, PoseError
 from forge_perception.holes.detect.side import SET_SIDE, in_camera_frame
 from forge_perception.holes.detect.spacing import draw_sample
@@ -22,13 +22,13 @@ from forge_perception.holes.result import Inspection
 from forge_perception.holes.scan.collector import PAUSE, Collector, Scan
 from forge_perception.holes.scan.sensor_track import SensorTrack
 from forge_perception.holes.settings import ScanSettings
+from forge_perception.jit import njit
 from forge_perception.settings import UNITS
 
 POSE_WAIT = SECOND  # that a profile waits for its pose
 BLANK_WAIT = SECOND // 20  # for the next profile, which would show an empty message to be one
 MAX_WAITING = 20_000
 MAX_PROFILE_POINTS = 20_000
-MAX_LINE = 5.0  # m; a longer laser line is one in millimetres
 
 
 @njit(cache=True, nogil=True)
@@ -95,7 +95,7 @@ class ScanAssembler:
             (first, came), self.blank = self.blank, None
             self.add_profile(first.stamp, frame, line[:0], came, streaming)
         self.add_profile(stamp, frame, line, now, streaming)
-        if self.open and length > MAX_LINE:
+        if self.open and looks_like_mm(length):
             self.open.error = f"a profile is {length:.0f} m long: its unit is probably mm, not m"
 
     def as_profile(self, points: Array) -> tuple[Array | None, float]:

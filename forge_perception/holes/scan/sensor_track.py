@@ -9,6 +9,7 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.frames import STATIC, Frames
 from forge_perception.cloud.timeline import SECOND, PoseTimeline, pose_of, stamp_of
 from forge_perception.cloud.transforms import from_pose, rigid, to_pose
+from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import PoseError
 from forge_perception.holes.settings import ScanSettings
 
@@ -29,7 +30,7 @@ class SensorTrack:
     def add_pose(self, message: Any) -> None:
         try:
             pose = pose_of(message.pose.position, message.pose.orientation)
-            if max(map(abs, pose[:3])) > 50:
+            if looks_like_mm(max(map(abs, pose[:3]))):
                 raise PoseError(f"poses are in metres, and {pose[:3]} looks like millimetres")
             if message.header.frame_id == self.sensor_frame != "":
                 self.timeline = PoseTimeline()

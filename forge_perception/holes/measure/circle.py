@@ -8,8 +8,6 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, axes_about, fit_plane, rigid
 
-TUKEY = 4.685  # sigmas past which a residual has no weight; 95 % efficient on Gaussian noise
-
 
 @dataclass(frozen=True)
 class Circle:
@@ -32,15 +30,6 @@ class Circle:
         """The inverse of `cylindrical`, at height zero."""
         flat = np.array([np.cos(angles), np.sin(angles)]) * (self.radius + outside)
         return np.asarray(self.center + flat.T @ self.to_local[:2, :3])
-
-
-def biweight(residuals: Array, scale: float) -> Array:
-    return np.asarray(np.maximum(1 - (residuals / (TUKEY * scale)) ** 2, 0) ** 2)
-
-
-def robust_sigma(residuals: Array) -> float:
-    """A standard deviation that outliers do not move."""
-    return 1.4826 * float(np.median(abs(residuals)))
 
 
 def fit_circle(points: Array, steps: int = 200) -> Circle:

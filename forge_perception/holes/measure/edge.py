@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.holes.measure.circle import Circle, biweight, robust_sigma
+from forge_perception.holes.measure.circle import Circle
 from forge_perception.holes.measure.region import BURR_HEIGHT, FACE_DEPTH, Region
+from forge_perception.holes.measure.regression import robust_fit
 from forge_perception.jit import njit
 
 SLOPE = 0.25  # inward per depth, from which a surface is a slope and not a wall
@@ -109,8 +110,8 @@ def slab_depth(region: Region) -> float:
         limit, wall = min(limit, level / 2.4), wall[wall < 0.8 * level]
     fallen = (abs(outside) < 2 * gap) & (depth > 0.6 * SLAB[0]) & (depth < 1.2 * limit)
     if fallen.sum() > 0.1 * 2 * np.pi * region.circle.radius / gap:
-        spreads = np.cov(depth[fallen], outside[fallen])
-        if spreads[0, 1] < -SLOPE * spreads[0, 0]:
+        lower = depth[fallen] - depth[fallen].mean()
+        if lower @ outside[fallen] < -SLOPE * lower @ lower:
             return limit  # a chamfer, or an edge that the sensor curls down, is material still
     reach = float(np.percentile(wall, 85)) / 2 if len(wall) > 5 else 0.0
     return min(max(reach, SLAB[0]), limit)
@@ -169,12 +170,8 @@ def fit_rim(edge: Edge, gap: float, accepted: Array | bool = True) -> RimFit | N
     if used.sum() < max(6, 0.3 * len(used)):
         return None
     design, measured = harmonics(edge.angles[used]), edge.outside[used]
-    weights = np.ones(len(measured))
-    for _ in range(8):
-        inverse = np.linalg.inv((design * weights) @ design.T + 1e-9 * np.eye(3))
-        offset = inverse @ (design * weights) @ measured
-        residuals = measured - offset @ design
-        weights = biweight(residuals, max(robust_sigma(residuals), 0.08 * gap))
+    offset, residuals, weights = robust_fit(design, measured, np.inf, 0.08 * gap, 1e-9, 8)
+    inverse = np.linalg.inv((design * weights) @ design.T + 1e-9 * np.eye(3))
     variance = (weights * residuals**2).sum() / max(weights.sum() - 3, 1)
     all_residuals, all_weights = np.full(len(used), np.nan), np.zeros(len(used))
     all_residuals[used], all_weights[used] = residuals, weights

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.holes.measure.circle import biweight, robust_sigma
 from forge_perception.holes.measure.edge import Edge
 from forge_perception.holes.measure.region import BURR_HEIGHT, FACE_DEPTH, Region
+from forge_perception.holes.measure.regression import robust_fit, robust_sigma
 from forge_perception.holes.measure.uncertainty import NEIGHBOUR_OVERLAP, lattice_sigma
 
 MAX_ORDER = 8
@@ -54,15 +54,10 @@ def fit_contour(region: Region, edge: Edge, deviations: Array) -> Contour:
     seen = np.isfinite(deviations)
     orders = np.arange(min(int(seen.sum()) // 4, MAX_ORDER) + 1)
     waves = np.exp(1j * orders[:, None] * edge.angles[seen])
-    design, measured = np.concatenate([waves.real, waves.imag]), deviations[seen]
-    weights, freedom = np.ones(len(measured)), 1 - (2 * len(orders) - 1) / len(measured)
-    for _ in range(3):
-        # The ridge keeps the contour from swinging where no sector was seen.
-        normal = (design * weights) @ design.T + 0.1 * np.eye(len(design))
-        solved = np.linalg.solve(normal, (design * weights) @ measured)
-        residuals = measured - solved @ design
-        scatter = robust_sigma(residuals) / np.sqrt(freedom)
-        weights = biweight(residuals, max(scatter, 0.15 * region.gap))
+    design, measured = np.array([*waves.real, *waves.imag]), deviations[seen]
+    # The ridge keeps the contour from swinging where no sector was seen.
+    solved, residuals, _ = robust_fit(design, measured, np.inf, 0.15 * region.gap, 0.1, 3)
+    scatter = robust_sigma(residuals) / np.sqrt(1 - (2 * len(orders) - 1) / len(measured))
     noise = scatter * NEIGHBOUR_OVERLAP / np.sqrt(len(measured))
     sigma = float(np.sqrt(2) * np.hypot(noise, lattice_sigma(region)))
     harmonics = solved[: len(orders)] - 1j * solved[len(orders) :]
@@ -85,7 +80,7 @@ def innermost_material(region: Region, contour: Contour) -> Array:
 def edge_noise(region: Region, innermost: Array) -> float:
     """How far inside the contour this sensor's noise puts a point of a true edge, in metres."""
     # The deepest fifth may be a fault. If the rest reach past the contour too, that is noise.
-    usual = -np.percentile(innermost[np.isfinite(innermost)], 20)
+    usual = -np.partition(innermost, len(innermost) // 5)[len(innermost) // 5]
     least = max(0.2 * region.gap, 3 * region.face.noise)
     return float(min(least + 7 * max(usual, 0), max(0.75 * region.gap, 4 * region.face.noise)))
 

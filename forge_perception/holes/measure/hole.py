@@ -126,7 +126,7 @@ def measure_holes(rims: list[Rim], edge_offset: float) -> list[Hole]:
                 max_size=max_size,
                 size_sigma=float(np.hypot(2 * rim.contour_sigma, tab_sigma)),
                 unseen=rim.unseen,
-                mouth_slope=float(2 * rim.opening.face.coefficients[5] / circle.radius),
+                mouth_slope=rim.opening.face.slope,
                 inside=interior.inside,
                 floor_depth=interior.depth,
                 floor_share=interior.share,

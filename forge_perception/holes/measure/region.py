@@ -7,13 +7,15 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, axes_about, unit
 from forge_perception.holes.detect.height_map import MIN_STEP, HeightMap
-from forge_perception.holes.measure.circle import Circle, biweight, robust_sigma
+from forge_perception.holes.measure.circle import Circle
+from forge_perception.holes.measure.regression import robust_fit, robust_sigma
 
 BAND = 1.5  # gaps from the edge within which a point of the face is a boundary point
 FACE_DEPTH = 0.0005  # m below the face that a boundary point may lie
 BURR_HEIGHT = 0.002  # m above the face up to which a point is material
 DEPTH_SEEN = 0.012  # m of a hole's inside that a region holds
 EDGE_SHAPE = 0.0008  # m from the edge within which a burr or a chamfer may bend the face
+LEAST_NOISE = 1e-5  # m
 MIN_FACE_POINTS = 40
 MAX_FACE_POINTS = 1200
 
@@ -29,6 +31,11 @@ class Face:
     circle: Circle
     coefficients: Array  # (6,) m, for x and y in radii
     noise: float  # m, the points' standard deviation about it
+
+    @property
+    def slope(self) -> float:
+        """By which it falls toward the circle from all sides, as a cone does."""
+        return float(2 * self.coefficients[5] / self.circle.radius)
 
     def depth(self, x: Array, y: Array, z: Array) -> Array:
         """Of points in the circle's frame."""
@@ -80,32 +87,27 @@ def fit_face(circle: Circle, local: Array, used: Array, scale: float, terms: int
     if (count := np.count_nonzero(used)) < MIN_FACE_POINTS:
         return None
     x, y, z = local[used & (local[:, 4] * count < MAX_FACE_POINTS), :3].T
-    design, residuals = quadric(x / circle.radius, y / circle.radius)[:terms], z
-    for _ in range(6):
-        weighted = design * biweight(residuals, scale)
-        solved = np.linalg.solve(weighted @ design.T + 1e-6 * np.eye(terms), weighted @ z)
-        residuals = z - solved @ design
-        scale = max(min(robust_sigma(residuals), scale), scale / 3, 1e-5)
-    return Face(circle, np.append(solved, np.zeros(6 - terms)), scale)
+    design = quadric(x / circle.radius, y / circle.radius)[:terms]
+    solved, residuals, _ = robust_fit(design, z.copy(), scale, LEAST_NOISE, 1e-6, 6)
+    noise = max(robust_sigma(residuals), LEAST_NOISE)
+    return Face(circle, np.append(solved, np.zeros(6 - terms)), noise)
 
 
 def find_face(circle: Circle, local: Array, visible: Array, gap: float) -> Face | None:
     """From a wide ring that is clear of the edge or, where the face is narrow, from next to it."""
     outside, sag = local[:, 3] - circle.radius, 0.0004 + 0.06 * circle.radius
     level, clear = visible & (abs(local[:, 2]) < 2 * sag + 2 * gap), max(2.5 * gap, EDGE_SHAPE)
-    ring, near = level & (outside > clear + gap), level & (outside > gap / 2) & (outside < clear)
-    if np.count_nonzero(ring) > np.count_nonzero(near):
-        face = fit_face(circle, local, level & (outside > clear), sag / 2, 6)
-        # Past a narrow face lies whatever it stands on.
-        if (
-            face
-            and np.mean(face.depth(*local[near, :3].T) < -MIN_STEP / 2 if near.any() else 0) < 0.5
-        ):
-            if not (abs(face.coefficients[5]) * 2 * clear > MIN_STEP / 2 * circle.radius):
-                return face
-            narrow = fit_face(circle, local, near, sag / 2, 5)
-            return narrow if narrow and narrow.noise < face.noise / 2 else face
-    return fit_face(circle, local, near, sag / 2, 5)
+    near = level & (outside > gap / 2) & (outside < clear)
+    has_room = np.count_nonzero(level & (outside > clear + gap)) > np.count_nonzero(near)
+    wide = fit_face(circle, local, level & (outside > clear), sag / 2, 6) if has_room else None
+    if wide is None:
+        return fit_face(circle, local, near, sag / 2, 5)
+    # Past a narrow face lies whatever it stands on. The wide fit is then on that, or on a slope
+    # between the two.
+    stands_over = 2 * np.sum(wide.depth(*local[near, :3].T) < -MIN_STEP / 2) > near.sum()
+    slopes = abs(wide.slope) * clear > MIN_STEP / 2
+    narrow = fit_face(circle, local, near, sag / 2, 5) if stands_over or slopes else None
+    return narrow if stands_over or (narrow and narrow.noise < wide.noise / 2) else wide
 
 
 def cut_region(heights: HeightMap, circle: Circle) -> Region | None:

@@ -13,7 +13,8 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, fit_plane
 from forge_perception.holes.detect.height_map import MIN_STEP, VOID, HeightMap
 from forge_perception.holes.detect.spacing import random_subset
-from forge_perception.holes.measure.circle import Circle, robust_sigma
+from forge_perception.holes.measure.circle import Circle
+from forge_perception.holes.measure.regression import robust_sigma
 
 MAX_CELLS = 150_000  # of the grid on which the part is told from its surroundings
 SAMPLE = 40_000

@@ -17,6 +17,7 @@ NEIGHBOUR = 1.3  # gaps within which a point of a surface has others; a stray po
 MIXED = 1.5  # gaps from a wall within which a sensor blends the face with what it sees below
 LEAN = 0.01  # by which a wall may seem to lean in, from the error of the face's normal
 MIN_POINTS = 6
+MIN_SHARE = 0.1  # of a hole's points that a support must have, to explain those below it
 MAX_POINTS = 3000  # the shallowest, which are searched for a surface
 
 
@@ -56,9 +57,12 @@ def on_one_level(depth: Array, noise: float, share: float) -> Array:
 
 
 def on_support(
-    opening: Opening, points: Array, depth: Array, surroundings: Surroundings
+    opening: Opening, points: Array, depth: Array, clear: Array, surroundings: Surroundings
 ) -> tuple[Array, float, Array | None]:
-    """Which points a support explains; and the depth and the plane of the highest one in sight."""
+    """Which points a support explains; and the depth and the plane of the highest one in sight.
+
+    Only points that are `clear` of the wall show a support: a wall has points at every depth.
+    """
     explained, level, plane = np.zeros(len(points), bool), np.inf, None
     deep = depth > FACE_DEPTH
     for support in surroundings.supports(opening.circle) if deep.any() else ():
@@ -67,8 +71,10 @@ def on_support(
             support.tolerance(opening.circle.center),
         )
         on = deep & (abs(height) < limit)
+        if not on.any() or height[on].std() > 0.4 * limit:
+            continue  # the plane only cuts through whatever is there
         explained |= on
-        if np.count_nonzero(on) >= MIN_POINTS:
+        if np.count_nonzero(on & clear) >= max(MIN_POINTS, MIN_SHARE * np.count_nonzero(clear)):
             explained |= deep & (height < 0)  # what is under a support is not the part
             if (own := float(depth[on].mean())) < level:
                 level, plane = own, support.plane
@@ -84,7 +90,9 @@ def look_inside(opening: Opening, surroundings: Surroundings) -> Interior:
         return found
     points = opening.heights.points[index]
     depth = opening.face.depth_of(points)
-    explained, level, plane = on_support(opening, points, depth, surroundings)
+    explained, level, plane = on_support(
+        opening, points, depth, local[:, 3] < circle.radius - gap, surroundings
+    )
     if plane is not None:
         found = replace(found, inside=Inside.SUPPORT, depth=level, support_plane=plane)
     rest = np.flatnonzero(~explained)

@@ -19,7 +19,7 @@ from forge_perception.holes.measure.regression import robust_sigma
 MAX_CELLS = 150_000  # of the grid on which the part is told from its surroundings
 SAMPLE = 40_000
 MIN_POINTS = 30
-MAX_PLANES = 4
+MAX_PLANES = 6
 ON_PLANE = 0.00015  # m from a support within which a point is on it, however quiet the sensor
 FLATNESS = 0.001  # m a metre by which a support may bend where it is out of sight
 

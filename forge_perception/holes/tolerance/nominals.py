@@ -39,10 +39,10 @@ NAMES = {
     "depth tolerance": ("depth tolerance", "depth tol"),
     "partial": ("partial",),
 }
-# A heading that begins with one of these words asks nothing of the part.
-REMARKS = (
-    "note notes comment comments remark remarks description desc info title author date part "
-    "drawing revision rev customer material balloon item index no nr number row line unnamed"
+# Headings that ask nothing of the part.
+REMARKS = re.compile(
+    r"(note|comment|remark|description|desc|info|unnamed)s?\b.*|title|author|date|customer|material"
+    r"|(part|drawing|balloon|item|row|line)( (no|nr|number|name|id))?|rev|revision|index|no|nr|"
 )
 RESULT_COLUMNS = ("verdict", "position limit", "diameter u95")
 FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x", "m", "mmc"), True) | dict.fromkeys(
@@ -189,12 +189,7 @@ def refuse_unjudged(where: str, columns: list[Column], cells: list[str]) -> None
             "copy its name, x, y and diameter into a table of their own"
         )
     for column, cell in zip(columns, cells, strict=False):
-        if (
-            cell
-            and not key_of(column)
-            and column.name
-            and column.name.split()[0] not in REMARKS.split()
-        ):
+        if cell and not (key_of(column) or REMARKS.fullmatch(column.name)):
             raise SettingsError(
                 f"{where}: {column.name!r} is not judged; take it out, or begin its heading with "
                 f"`note`. These are: {', '.join(NAMES)}"

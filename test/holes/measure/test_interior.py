@@ -96,3 +96,22 @@ def test_a_hole_that_is_drawn_blind_needs_its_floor(judge, depth, verdict):
     lines = shapes.nominals_text(depth="").splitlines()
     lines[2] += "3"
     assert judge(filled("blind", depth), "\n".join(lines)).verdict == verdict
+
+
+def test_a_rolled_edge_at_a_neighbours_level_does_not_make_it_the_support(judge):
+    def height(p):
+        beyond = (abs(p.real - 0.05) > 0.05) | (abs(p.imag - 0.04) > 0.04)
+        rolled = (
+            (abs(p - CENTRE) > RADIUS - 0.00025) & (abs(p - CENTRE) < RADIUS) & (p.real > 0.075)
+        )
+        return np.where(beyond | rolled, -0.0007, filled("blind", 0.005)(p))
+
+    assert judge(height).checks[1].code == "unexplained_floor"
+
+
+def test_a_ramp_whose_plane_cuts_a_floor_is_no_support(judge):
+    def height(p):
+        ramp = -0.005 + 0.05 * (p.real - CENTRE.real + 0.8 * RADIUS)
+        return np.where(p.imag > 0.08, ramp, filled("blind", 0.005)(p))
+
+    assert judge(height).checks[1].code == "unexplained_floor"

@@ -78,6 +78,7 @@ def test_nominals_as_people_save_them(tmp_path, text, suffix):
             CLEAN.replace("mmc", "Roundness (mm)").replace("yes", "0.05"),
             "line 2.*'roundness' is not judged",
         ),
+        (CLEAN.replace("mmc", "Part flatness").replace("yes", "1"), "'part flatness' is not"),
         (CLEAN.replace("mmc", "thread").replace("yes", "M8"), "'thread' is not judged"),
         (CLEAN.replace("mmc", "verdict").replace("yes", "pass"), "this is a result"),
         (CLEAN.replace("007", "# 007"), "line 3.*comment or a hole"),

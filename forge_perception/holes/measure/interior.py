@@ -17,7 +17,6 @@ NEIGHBOUR = 1.3  # gaps within which a point of a surface has others; a stray po
 MIXED = 1.5  # gaps from a wall within which a sensor blends the face with what it sees below
 LEAN = 0.01  # by which a wall may seem to lean in, from the error of the face's normal
 MIN_POINTS = 6
-MIN_SHARE = 0.1  # of a hole's points that a support must have, to explain those below it
 MAX_POINTS = 3000  # the shallowest, which are searched for a surface
 
 
@@ -74,10 +73,12 @@ def on_support(
         if not on.any() or height[on].std() > 0.4 * limit:
             continue  # the plane only cuts through whatever is there
         explained |= on
-        if np.count_nonzero(on & clear) >= max(MIN_POINTS, MIN_SHARE * np.count_nonzero(clear)):
-            explained |= deep & (height < 0)  # what is under a support is not the part
-            if (own := float(depth[on].mean())) < level:
-                level, plane = own, support.plane
+        if (count := np.count_nonzero(on & clear)) < MIN_POINTS:
+            continue
+        if 2 * count > np.count_nonzero(clear):
+            explained |= deep & (height < 0)  # reflections, or the table's own slots
+        if (own := float(depth[on].mean())) < level:
+            level, plane = own, support.plane
     return explained, level, plane
 
 

@@ -73,6 +73,7 @@ def summarize(checks: list[Check], extra: int, basis: str, pose: Array) -> Judge
     counts = Counter(str(check.verdict) for check in checks) + Counter(extra=extra)
     reason = ", ".join(f"{count} {name}" for name, count in counts.items()) + f"; {basis}"
     doubtful = [check for check in checks if check.verdict != HoleVerdict.PASS]
+    doubtful.sort(key=lambda check: check.code == Reason.NEAR_LIMIT)  # which tells the least
     faulty = [each for each in doubtful if each.verdict in (HoleVerdict.FAIL, HoleVerdict.MISSING)]
     if first := next(iter(faulty or doubtful), None):
         verdict = Verdict.FAIL if faulty else Verdict.UNDECIDED

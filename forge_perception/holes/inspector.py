@@ -20,7 +20,6 @@ from forge_perception.holes.detect.regions import find_regions, height_maps
 from forge_perception.holes.detect.repeats import first_copies, has_repeats
 from forge_perception.holes.detect.side import SET_SIDE, in_camera_frame
 from forge_perception.holes.detect.spacing import GAP_PER_PITCH, draw_sample, measure_spacing
-from forge_perception.holes.measure.circle import Circle
 from forge_perception.holes.measure.edge import Edge, find_edge
 from forge_perception.holes.measure.hole import Rim, measure_holes, measure_rim, sector_probability
 from forge_perception.holes.measure.region import Region
@@ -40,6 +39,7 @@ from forge_perception.stopwatch import Stopwatch
 
 BATCH = 8  # regions through the network at once
 GAPS = (0.00001, 0.0011)  # m between points, outside which a scan is not one to measure holes in
+RULED_OUT = 0.05  # CHBS-Net's mean probability along a rim, under which it is surely no hole's
 UP = np.array([[0.0, 0.0, 1.0]])
 RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
 
@@ -71,11 +71,8 @@ def distinct_rims(rims: list[Rim], side: Array) -> list[Rim]:
     circles = [rim.opening.circle for rim in rims]
     front = np.reshape([each.center for each in circles if each.normal @ side > 0], (-1, 3))
 
-    def is_far_end(circle: Circle) -> bool:
-        outside = circle.cylindrical(front)[0] if circle.normal @ side <= 0 else np.empty(0)
-        return bool((outside < -circle.radius / 2).any())
-
-    rims = [rim for rim, circle in zip(rims, circles, strict=True) if not is_far_end(circle)]
+    ends = zip(rims, circles, strict=True)
+    rims = [rim for rim, each in ends if each.normal @ side > 0 or not each.encloses(front)]
     rows = [[*rim.opening.circle.center, rim.opening.circle.radius, rim.coverage] for rim in rims]
     kept = (rims[k] for k in drop_duplicates(np.reshape(rows, (-1, 5))))
     return sorted(kept, key=lambda rim: tuple(rim.opening.circle.center.round(3)))
@@ -142,17 +139,25 @@ class HoleInspector:
         spacing = measure_spacing(cloud, sides, sample)
         check_gap(spacing.gap, cloud)
         maps, (low, high) = height_maps(cloud, spacing), diameter_range(settings, nominals)
-        passes, rims = Passes(pass_ends, bool((sides @ sides[0] < -0.5).any())), []
+        passes = Passes(pass_ends, bool((sides @ sides[0] < -0.5).any()))
+        rims, unsure = [], []
         for region, edge, rows, probability in self.classify_regions(maps, (low, high), watch):
             sectors = sector_probability(region, edge, rows, probability)
-            if rim := measure_rim(region, edge, sectors, settings, passes):
-                diameter = 2 * (rim.opening.circle.radius + settings.edge_offset)
-                if low * (1 - RANGE_SLACK) <= diameter <= high * (1 + RANGE_SLACK / 4):
-                    rims.append(rim)
+            rim = measure_rim(region, edge, sectors, settings, passes)
+            circle = rim.opening.circle if rim else region.circle
+            diameter = 2 * (circle.radius + settings.edge_offset)
+            if not low * (1 - RANGE_SLACK) <= diameter <= high * (1 + RANGE_SLACK / 4):
+                continue
+            if rim:
+                rims.append(rim)
+            elif sectors.mean() > RULED_OUT:
+                unsure.append(circle)
         rims = distinct_rims(rims, sides[0])
         holes = measure_holes(rims, settings.edge_offset)
+        centers = np.reshape([hole.center for hole in holes], (-1, 3))
+        others = np.reshape([each.center for each in unsure if not each.encloses(centers)], (-1, 3))
         watch.lap("fit")
-        part = judge_part(Evidence(holes, maps, sample), nominals, settings)
+        part = judge_part(Evidence(holes, others, maps, sample), nominals, settings)
         reason = part.reason
         if part.code == Reason.NEAR_LIMIT and not settings.edge_sigma:
             reason += "; `calibrate edge` would narrow the sizes' uncertainty"

@@ -26,6 +26,10 @@ class Circle:
         x, y, z = apply(self.to_local, points).T
         return np.hypot(x, y) - self.radius, np.arctan2(y, x), z
 
+    def encloses(self, points: Array) -> bool:
+        """Whether any of those points lies near its axis."""
+        return bool((self.cylindrical(points)[0] < -self.radius / 2).any())
+
     def points(self, angles: Array, outside: Array | float = 0.0) -> Array:
         """The inverse of `cylindrical`, at height zero."""
         flat = np.array([np.cos(angles), np.sin(angles)]) * (self.radius + outside)

@@ -12,6 +12,7 @@ from forge_perception.arrays import Array
 from forge_perception.holes.measure.edge import Edge
 from forge_perception.holes.measure.region import BURR_HEIGHT, FACE_DEPTH, Region
 from forge_perception.holes.measure.regression import robust_fit, robust_sigma
+from forge_perception.holes.measure.support import ON_PLANE
 from forge_perception.holes.measure.uncertainty import NEIGHBOUR_OVERLAP, lattice_sigma
 
 MAX_ORDER = 8
@@ -34,8 +35,19 @@ class Contour:
         return np.interp(angles, ANGLES, self.outside, period=2 * np.pi)
 
 
-def on_face(region: Region) -> Array:
-    return np.asarray((region.depth < FACE_DEPTH) & (region.depth > -BURR_HEIGHT))
+def level_tolerance(noise: float) -> float:
+    """Metres within which points are on one level."""
+    return max(ON_PLANE / 2, 3 * noise)
+
+
+def down_to(region: Region, depth: float) -> Array:
+    return np.asarray((region.depth < depth) & (region.depth > -BURR_HEIGHT))
+
+
+def rim_depth(region: Region) -> float:
+    """Down to which points are on the rim, which may be rolled. Deeper ones are on the wall."""
+    own = region.depth[down_to(region, FACE_DEPTH) & (abs(region.outside) < region.gap / 2)]
+    return float(np.median(own) if len(own) else 0) + level_tolerance(region.face.noise)
 
 
 def circle_fits(region: Region) -> bool:
@@ -43,10 +55,10 @@ def circle_fits(region: Region) -> bool:
 
     A lattice can make a round hole's counts look lobed, but it puts no point inside the edge.
     """
-    near = on_face(region) & (abs(region.outside) < region.gap)
+    near = down_to(region, rim_depth(region)) & (abs(region.outside) < region.gap)
     places = (region.circle.radius + region.outside[near]) * np.exp(1j * region.angle[near])
     least = 2 * (region.circle.radius - 5 * lattice_sigma(region))
-    return largest_pin(places, region.gap) > least
+    return not near.any() or largest_pin(places, region.gap) > least
 
 
 def fit_contour(region: Region, edge: Edge, deviations: Array) -> Contour:
@@ -67,26 +79,44 @@ def fit_contour(region: Region, edge: Edge, deviations: Array) -> Contour:
     return Contour((harmonics @ np.exp(1j * orders[:, None] * ANGLES)).real, sigma, scatter)
 
 
-def innermost_material(region: Region, contour: Contour) -> Array:
-    """At even angles from -pi, how far outside the contour a stylus first meets the face."""
+def innermost_material(region: Region, contour: Contour, depth: float) -> Array:
+    """At even angles from -pi, how far outside the contour a stylus meets a point above `depth`."""
     count = int(3 * 2 * np.pi * region.circle.radius / (STYLUS * region.gap))
-    near = on_face(region) & (abs(region.outside) < 4 * region.gap + abs(contour.outside).max())
+    near = down_to(region, depth) & (
+        abs(region.outside) < 4 * region.gap + abs(contour.outside).max()
+    )
     angle, first = region.angle[near], np.full(count, np.inf)
     column = np.rint((angle / (2 * np.pi) + 0.5) * count).astype(int) % count
     np.minimum.at(first, column, region.outside[near] - contour.at(angle))
     return np.asarray(np.minimum(first, np.minimum(np.roll(first, 1), np.roll(first, -1))))
 
 
-def edge_noise(region: Region, innermost: Array) -> float:
+def raggedness(region: Region, contour: Contour) -> Array:
+    """How far the face reaches past the contour along a fifth, and a twentieth, of the rim."""
+    innermost = np.sort(innermost_material(region, contour, rim_depth(region)))
+    return np.asarray(np.maximum(-innermost[[len(innermost) // 5, len(innermost) // 20]], 0))
+
+
+def hidden_form_sigmas(ragged: Array, noise: Array) -> Array:
+    """For each hole's `raggedness` (K, 2), its radius's sigma from lobes that the contour misses.
+
+    A ragged edge may be the sensor's doing, but not where it is worse than the scan's other holes.
+    """
+    usual = np.maximum(
+        1.5 * noise, np.sort(ragged[:, 1])[(len(ragged) - 1) // 2] * (len(ragged) > 1)
+    )
+    return np.asarray(0.7 * np.maximum(ragged[:, 0], ragged[:, 1] - usual))
+
+
+def edge_noise(region: Region, ragged: float) -> float:
     """How far inside the contour this sensor's noise puts a point of a true edge, in metres."""
-    # The deepest fifth may be a fault. If the rest reach past the contour too, that is noise.
-    usual = -np.partition(innermost, len(innermost) // 5)[len(innermost) // 5]
     least = max(0.2 * region.gap, 3 * region.face.noise)
-    return float(min(least + 7 * max(usual, 0), max(0.75 * region.gap, 4 * region.face.noise)))
+    return min(least + 7 * ragged, max(0.75 * region.gap, 4 * region.face.noise))
 
 
-def unseen_rim(region: Region, contour: Contour, deviations: Array, innermost: Array) -> float:
+def unseen_rim(region: Region, contour: Contour, deviations: Array) -> float:
     """The length of rim where the material is not at the contour."""
+    innermost = innermost_material(region, contour, FACE_DEPTH)
     angles = np.linspace(-np.pi, np.pi, len(innermost), endpoint=False)
     sector = np.rint(np.arange(len(angles)) * len(deviations) / len(angles)).astype(int)
     counted = deviations[sector % len(deviations)] - contour.at(angles)
@@ -94,6 +124,8 @@ def unseen_rim(region: Region, contour: Contour, deviations: Array, innermost: A
     limit = np.clip(4 * contour.scatter, 0.7 * region.gap, region.gap)
     recedes = (counted > limit) & (innermost > limit) | (innermost > limit + 0.4 * region.gap)
     recedes |= np.isnan(counted) & (innermost > region.gap)
+    # One stylus width alone may be a point or two that dropped out, unless it is deep.
+    recedes &= np.roll(recedes, 1) | np.roll(recedes, -1) | (innermost > limit + 1.3 * region.gap)
     return float(recedes.mean() * 2 * np.pi * region.circle.radius)
 
 

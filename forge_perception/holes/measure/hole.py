@@ -1,5 +1,6 @@
 """A hole's figures, from the boundary that CHBS-Net found."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from forge_perception.holes.measure.form import (
     edge_noise,
     fit_contour,
     gauge_sizes,
-    innermost_material,
+    hidden_form_sigmas,
+    raggedness,
     unseen_rim,
 )
 from forge_perception.holes.measure.interior import Opening, look_inside
@@ -34,6 +36,7 @@ class Rim:
     radius_sigma: float
     center_sigma: float
     contour_sigma: float  # of the contour's radius in one direction
+    raggedness: Array
     roundness: float
     coverage: float
     confidence: float
@@ -78,8 +81,8 @@ def measure_rim(
     deviations = edge.outside - fit.offset @ harmonics(edge.angles)
     centred = region.about(shifted(region.circle, fit.offset))
     contour = fit_contour(centred, edge, deviations)
-    innermost = innermost_material(centred, contour)
-    noise = edge_noise(centred, innermost)
+    ragged = raggedness(centred, contour)
+    noise = edge_noise(centred, ragged[0])
     # The circle's residuals hold the hole's form, which is no error of the contour.
     own = max(radius_sigma**2 - fit.covariance[2, 2], 0) + contour.sigma**2
     return Rim(
@@ -88,22 +91,27 @@ def measure_rim(
         radius_sigma,
         float(np.hypot(center_sigma, disagreement / 4)),
         float(np.sqrt(own)) if contour.sigma else radius_sigma,
+        ragged,
         float(np.ptp(fit.residuals[accepted])),
         float(accepted.mean()),
         float(probability[accepted].mean()),
         disagreement,
         deviations,
-        unseen_rim(centred, contour, deviations, innermost),
+        unseen_rim(centred, contour, deviations),
     )
 
 
 def measure_holes(rims: list[Rim], edge_offset: float) -> list[Hole]:
     """Looks inside each rim. It takes them all, so that no hole's floor passes for a support."""
+    if not rims:
+        return []
     circles = [rim.opening.circle for rim in rims]
     maps = {id(rim.opening.heights): rim.opening.heights for rim in rims}
     surroundings = {key: Surroundings(heights, circles) for key, heights in maps.items()}
     holes = []
-    for rim, circle in zip(rims, circles, strict=True):
+    noise = np.array([rim.opening.face.noise for rim in rims])
+    hidden = hidden_form_sigmas(np.array([rim.raggedness for rim in rims]), noise)
+    for rim, circle, form_sigma in zip(rims, circles, hidden, strict=True):
         interior = look_inside(rim.opening, surroundings[id(rim.opening.heights)])
         pitch = rim.opening.heights.cell / GAP_PER_PITCH
         sizes = gauge_sizes(circle.radius, rim.opening.contour, interior.tabs, pitch)
@@ -124,7 +132,7 @@ def measure_holes(rims: list[Rim], edge_offset: float) -> list[Hole]:
                 pin=pin,
                 min_size=min_size,
                 max_size=max_size,
-                size_sigma=float(np.hypot(2 * rim.contour_sigma, tab_sigma)),
+                size_sigma=math.hypot(2 * rim.contour_sigma, 2 * form_sigma, tab_sigma),
                 unseen=rim.unseen,
                 mouth_slope=rim.opening.face.slope,
                 inside=interior.inside,

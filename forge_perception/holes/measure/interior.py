@@ -8,13 +8,13 @@ from scipy.spatial import cKDTree
 from forge_perception.arrays import Array
 from forge_perception.holes.detect.height_map import MIN_STEP, HeightMap
 from forge_perception.holes.measure.circle import Circle
-from forge_perception.holes.measure.form import Contour
+from forge_perception.holes.measure.form import Contour, level_tolerance
 from forge_perception.holes.measure.region import FACE_DEPTH, Face
-from forge_perception.holes.measure.support import ON_PLANE, Surroundings
+from forge_perception.holes.measure.support import Surroundings
 from forge_perception.holes.result import Inside
 
 NEIGHBOUR = 1.3  # gaps within which a point of a surface has others; a stray point has none
-MIXED = 1.5  # gaps from a wall within which a sensor blends the face with what it sees below
+WALL = 1.25  # gaps from a wall within which a sensor blends it with the face and what lies below
 LEAN = 0.01  # by which a wall may seem to lean in, from the error of the face's normal
 MIN_POINTS = 6
 MAX_POINTS = 3000  # the shallowest, which are searched for a surface
@@ -40,19 +40,19 @@ class Interior:
     support_plane: Array | None = None
 
 
-def have_neighbours(local: Array, gap: float, count: Array | int) -> Array:
+def have_neighbours(local: Array, gap: float, count: int) -> Array:
     if len(local) < 2:
         return np.zeros(len(local), bool)
     near = cKDTree(local).query_ball_point(local, NEIGHBOUR * gap, return_length=True)
     return np.asarray(near > count)
 
 
-def on_one_level(depth: Array, noise: float, share: float) -> Array:
-    """The points at the middle depth, if they are that share of all; stray points are not."""
+def on_one_level(depth: Array, noise: float) -> Array:
+    """The points at the middle depth, if they are most of all; stray points are not."""
     if len(depth) < MIN_POINTS:
         return np.zeros(len(depth), bool)
-    level = abs(depth - np.median(depth)) < max(ON_PLANE / 2, 3 * noise)
-    return np.asarray(level & (np.count_nonzero(level) >= max(share * len(depth), MIN_POINTS)))
+    level = abs(depth - np.median(depth)) < level_tolerance(noise)
+    return np.asarray(level & (np.count_nonzero(level) >= max(0.6 * len(depth), MIN_POINTS)))
 
 
 def on_support(
@@ -102,19 +102,21 @@ def look_inside(opening: Opening, surroundings: Surroundings) -> Interior:
     local, depth, unexplained = local[rest, :3], depth[rest], np.count_nonzero(~explained)
     places = local[:, 0] + 1j * local[:, 1]
     reach = circle.radius + contour.at(np.angle(places)) - abs(places) - LEAN * np.maximum(depth, 0)
-    within, high = reach > opening.edge_noise, depth < FACE_DEPTH
-    tabs = places[within & high][have_neighbours(local[within & high], gap, 1)]
-
-    low = np.flatnonzero(within & ~high)
-    clear, noise = reach[low] > MIXED * gap, opening.face.noise
-    # A ledge may be one point wide. Elsewhere such a row is the bent edge of a shadow.
-    floor = have_neighbours(local[low], gap, np.where(clear, 4, 2))
-    if plane is not None or (floor & clear).any():
-        floor[~clear] &= on_one_level(depth[low[~clear]], noise, 0.7)  # a ledge, and no blend
-    sparse = clear & (depth[low] < level - MIN_STEP)
-    floor[sparse] |= on_one_level(depth[low[sparse]], noise, 0.5)  # a dark floor gives few points
+    within, clear, noise = reach > opening.edge_noise, reach > WALL * gap, opening.face.noise
+    # Next to the wall, a sensor's spot gives points at any depth. They count only on one level.
+    on_top = within & ~clear & (depth < level_tolerance(noise))
+    by_wall, inner = within & ~clear & ~on_top, within & clear
+    solid = np.zeros(len(rest), bool)
+    solid[by_wall] = on_one_level(depth[by_wall], noise)
+    high = (on_top | inner) & (depth < FACE_DEPTH)
+    solid[high] = have_neighbours(local[high], gap, 1)
+    low = inner & ~high
+    solid[low] = have_neighbours(local[low], gap, 4)  # a single row is the bent edge of a shadow
+    sparse = low & (depth < level - MIN_STEP)
+    solid[sparse] |= on_one_level(depth[sparse], noise)  # a dark floor gives few points
+    tabs, floor = places[solid & (depth < FACE_DEPTH)], solid & (depth >= FACE_DEPTH)
     if not floor.any():
         return replace(found, tabs=tabs)
-    covered = np.unique(np.floor(local[low[floor], :2] / gap) @ np.array([1, 1j])).size * gap**2
+    covered = np.unique(np.floor(local[floor, :2] / gap) @ np.array([1, 1j])).size * gap**2
     share = min(covered * unexplained / len(rest) / (np.pi * circle.radius**2), 1.0)
-    return Interior(tabs, Inside.FLOOR, float(np.percentile(depth[low[floor]], 5)), share, plane)
+    return Interior(tabs, Inside.FLOOR, float(np.percentile(depth[floor], 5)), share, plane)

@@ -100,14 +100,12 @@ def find_face(circle: Circle, local: Array, visible: Array, gap: float) -> Face 
     near = level & (outside > gap / 2) & (outside < clear)
     has_room = np.count_nonzero(level & (outside > clear + gap)) > np.count_nonzero(near)
     wide = fit_face(circle, local, level & (outside > clear), sag / 2, 6) if has_room else None
-    if wide is None:
-        return fit_face(circle, local, near, sag / 2, 5)
-    # Past a narrow face lies whatever it stands on. The wide fit is then on that, or on a slope
-    # between the two.
-    stands_over = 2 * np.sum(wide.depth(*local[near, :3].T) < -MIN_STEP / 2) > near.sum()
-    slopes = abs(wide.slope) * clear > MIN_STEP / 2
-    narrow = fit_face(circle, local, near, sag / 2, 5) if stands_over or slopes else None
-    return narrow if stands_over or (narrow and narrow.noise < wide.noise / 2) else wide
+    narrow = fit_face(circle, local, near, sag / 2, 5)
+    if wide is None or narrow is None:
+        return wide or narrow
+    # Past a narrow face lies whatever it stands on. The wide fit is then on that, or on neither.
+    stands_over = np.mean(wide.depth(*local[near, :3].T) < -MIN_STEP / 2) > 0.5
+    return narrow if stands_over or narrow.noise < wide.noise / 2 else wide
 
 
 def cut_region(heights: HeightMap, circle: Circle) -> Region | None:

@@ -8,7 +8,7 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import align, apply, rigid
 from forge_perception.holes.tolerance.hypotheses import GATE, Pattern, alike, pair_poses, rank_poses
 
-TIE = 0.0004  # m; placements whose misfits differ by less cannot be told apart
+TIE = 0.0002  # m; placements whose misfits differ by less cannot be told apart
 LEVER = 0.002  # m along each normal, which fixes the roll about a row of holes
 MAX_PLACEMENTS = (16, 400)  # that are fitted, for the largest and for small patterns
 MAX_WORK = 32_000  # placements times nominals
@@ -80,13 +80,13 @@ def best_fit(nominal: Pattern, measured: Pattern, matches: Array, start: Array) 
 
     rows = np.flatnonzero(matches >= 0)
     first = misses(fit(rows))
-    if len(rows) > 2 and first.max() > TIE:
+    if len(rows) > 2 and first.max() > 2 * TIE:
         # Among a few holes, one that is far out drags the fit too far for it to stand out.
         for worst in np.argsort(-first)[:2]:
             own = misses(pose := fit(np.delete(rows, worst)))
             if own[worst] > max(GATE / 2, 5 * np.delete(own, worst).max()):
                 return pose
-    return fit(rows[first <= max(2.5 * np.median(first), TIE / 4)])
+    return fit(rows[first <= max(2.5 * np.median(first), TIE / 2)])
 
 
 def refine(nominal: Pattern, measured: Pattern, pose: Array) -> Placement | None:

@@ -42,7 +42,7 @@ def size_findings(nominal: Nominal, hole: Hole) -> list[Finding]:
     mean = list(
         against_limit("diameter", Reason.SIZE, margin, COVERAGE_FACTOR * 2 * hole.radius_sigma)
     )
-    if hole.pin == hole.max_size or (mean and mean[0][0] == FAIL):
+    if mean and (hole.pin == hole.max_size or mean[0][0] == FAIL):
         return mean
     note = f" ({hole.min_size * 1e3:.2f} to {mm(hole.max_size)} across; a pin of {mm(hole.pin)})"
     under, over = min(hole.pin, hole.min_size) - nominal.smallest, nominal.largest - hole.max_size
@@ -118,14 +118,15 @@ def check_absent(nominal: Nominal, pose: Array, maps: list[HeightMap]) -> Check:
     )
     heights = max(maps, key=lambda each: float(each.view @ circle.normal))
     sag, offsets = 0.02 * nominal.diameter, np.repeat([-0.4 * circle.radius, RING], len(AROUND))
-    within, ring = abs(heights.height_over(circle.points(np.tile(AROUND, 2), offsets))).reshape(
-        2, -1
-    )
-    if np.mean(within < FACE_DEPTH + sag / 4) > 0.25:
+    within, ring = heights.height_over(circle.points(np.tile(AROUND, 2), offsets)).reshape(2, -1)
+    has_face = np.mean(abs(ring) < max(0.0008, 2 * heights.cell) + sag)
+    # What stands above the face is a pin if the face is around it, and else may be a clamp.
+    filled = within > -FACE_DEPTH - sag / 4
+    if np.mean(filled & ((within < FACE_DEPTH + sag / 4) | (has_face > 0.5))) > 0.25:
         verdict, text = HoleVerdict.MISSING, "there is material in its place"
     elif nominal.diameter < RESOLVED * heights.cell:
         verdict, text = HoleVerdict.NOT_SCANNED, "the pitch is too coarse for so small a hole"
-    elif np.mean(ring < max(0.0008, 2 * heights.cell) + sag) > 0.95:
+    elif has_face > 0.95:
         verdict, text = HoleVerdict.MISSING, "the face is there, and no round hole"
     else:
         verdict, text = HoleVerdict.NOT_SCANNED, "the scan does not cover its rim"

@@ -34,6 +34,7 @@ class Evidence:
     """What one scan shows."""
 
     holes: list[Hole]
+    unsure: Array  # (K, 3) centres of openings that CHBS-Net neither accepted nor ruled out
     maps: list[HeightMap]
     sample: Array  # (K, 3) points that span the scan
 
@@ -44,14 +45,18 @@ def mirrored(nominals: list[Nominal]) -> list[Nominal]:
     ]
 
 
-def unlisted_holes(holes: list[Hole], matches: Array) -> list[int]:
-    """Those that no nominal accounts for, but for holes in the table that the part lies on."""
-    rest = np.setdiff1d(np.arange(len(holes)), matches)
+def off_table(centers: Array, holes: list[Hole], matches: Array) -> Array:
+    """Which of those places (K, 3) are not in a support that is seen through the matched holes."""
     planes = [plane for k in matches[matches >= 0] if (plane := holes[k].support_plane) is not None]
-    if not (planes and len(rest)):
-        return list(rest.tolist())
-    centers = np.array([[*holes[k].center, 1] for k in rest])
-    return list(rest[(abs(centers @ np.unique(planes, axis=0).T) > MIN_STEP).all(1)].tolist())
+    table = np.unique(np.reshape(planes, (-1, 4)), axis=0).T
+    return np.asarray((abs(centers @ table[:3] + table[3]) > MIN_STEP).all(1))
+
+
+def unlisted_holes(holes: list[Hole], matches: Array) -> list[int]:
+    """Those of the part that no nominal accounts for."""
+    rest = np.setdiff1d(np.arange(len(holes)), matches)
+    centers = np.reshape([holes[k].center for k in rest], (-1, 3))
+    return list(rest[off_table(centers, holes, matches)].tolist())
 
 
 def with_moved_holes(matches: Array, absent: dict[int, Check], holes: list[Hole]) -> Array:
@@ -69,7 +74,7 @@ def with_moved_holes(matches: Array, absent: dict[int, Check], holes: list[Hole]
     return matches
 
 
-def summarize(checks: list[Check], extra: int, basis: str, pose: Array) -> Judgement:
+def summarize(checks: list[Check], extra: int, unsure: Array, basis: str, pose: Array) -> Judgement:
     counts = Counter(str(check.verdict) for check in checks) + Counter(extra=extra)
     reason = ", ".join(f"{count} {name}" for name, count in counts.items()) + f"; {basis}"
     doubtful = [check for check in checks if check.verdict != HoleVerdict.PASS]
@@ -79,8 +84,9 @@ def summarize(checks: list[Check], extra: int, basis: str, pose: Array) -> Judge
         verdict = Verdict.FAIL if faulty else Verdict.UNDECIDED
         reason += f"; {first.nominal.name}: {first.reason}"
         return Judgement(verdict, first.code, reason, checks, pose)
-    if extra and not any(check.nominal.partial for check in checks):
-        reason += "; an extra hole is on no drawing: list it, or mark the nominals as partial"
+    if (extra or len(unsure)) and not any(check.nominal.partial for check in checks):
+        what = "an extra hole" if extra else f"what may be a hole, at {unsure[0].round(3)} m,"
+        reason += f"; {what} is on no drawing: list it, or mark the nominals as partial"
         return Judgement(Verdict.UNDECIDED, Reason.EXTRA_HOLE, reason, checks, pose)
     return Judgement(Verdict.PASS, Reason.OK, reason, checks, pose)
 
@@ -114,7 +120,8 @@ def judge_placement(
             checks.append(
                 check_hole(nominal, apply(pose, nominal.center), holes[index], index, sigma)
             )
-    return summarize(checks, len(unlisted_holes(holes, matches)), basis, pose)
+    unsure = scan.unsure[off_table(scan.unsure, holes, matches)]
+    return summarize(checks, len(unlisted_holes(holes, matches)), unsure, basis, pose)
 
 
 def weigh_placements(
@@ -183,12 +190,12 @@ def no_placement(scan: Evidence, nominals: list[Nominal], bounded: bool) -> Judg
 
 def is_mirror_image(nominals: list[Nominal], holes: Pattern, best: Placement | None) -> bool:
     """Whether the mirrored pattern fits far better, with every nominal or every hole."""
-    if min(len(nominals), len(holes)) < 3 or (best and best.cost < TIE**2):
+    if min(len(nominals), len(holes)) < 3 or (best and best.cost < 4 * TIE**2):
         return False
     rivals = find_placements(Pattern.of(mirrored(nominals)), holes, None, False)[0]
     if not rivals or rivals[0].count < min(len(nominals), len(holes)):
         return False
-    return not best or best.cost - rivals[0].cost > max(TIE**2, 3 * rivals[0].misfit)
+    return not best or best.cost - rivals[0].cost > max(4 * TIE**2, 3 * rivals[0].misfit)
 
 
 def judge_part(scan: Evidence, nominals: list[Nominal], settings: InspectorSettings) -> Judgement:

@@ -25,3 +25,16 @@ def test_a_narrow_face_does_not_bias_the_diameter(inspector, part, beyond):
         sigmas.append(hole.radius_sigma)
     assert abs(2 * np.mean(errors)) < 1e-5
     assert np.mean(np.abs(errors) < 2 * np.array(sigmas)) >= 0.9
+
+
+def test_a_perforated_sheet_is_not_blended_with_the_table_just_under_it(inspector):
+    def height(p):
+        inside = (abs(p.real) < 0.0127) & (abs(p.imag) < 0.0127)
+        return np.where(
+            inside, np.nan_to_num(perforated(0.0035, 0.0011, None)(p), nan=-0.001), -0.001
+        )
+
+    holes = inspector.inspect(shapes.relief(height, 0.0002, (-0.02, -0.02), (0.02, 0.02))).holes
+    np.testing.assert_allclose(
+        [(h.center[2], h.diameter) for h in holes], [(0, 0.007)] * 9, 0, 4e-5
+    )

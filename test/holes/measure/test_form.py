@@ -52,3 +52,25 @@ def test_a_tab_stops_the_pin(inspector, reach, width, seed):
 def test_a_notch_is_rim_that_was_not_seen(inspector, reach, width, seed):
     hole = measured(inspector, lambda a: 0.011 + reach * (abs(a) * 0.011 < width / 2), seed)
     assert 0 < hole.unseen < width + 0.0003
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("lobes", [9, 14])
+def test_fine_lobes_are_measured_or_are_within_the_uncertainty(inspector, lobes, seed):
+    hole = measured(inspector, lambda a: 0.004 + 0.00011 * np.cos(lobes * a), seed)
+    assert hole.pin - 2 * hole.size_sigma < 0.0079  # the true pin is 7.78 mm
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_points_of_the_wall_and_single_dropouts_are_no_faults(inspector, seed):
+    rng = np.random.default_rng(seed)
+
+    def height(p):
+        on_wall = (abs(p) > 0.00485) & (p.real > 0.003)
+        face = np.where(rng.random(p.shape) < 0.02, np.nan, 0)
+        wall = np.where(on_wall, rng.uniform(-0.003, -0.0001, p.shape), np.nan)
+        return np.where(abs(p) > 0.005, face, wall)
+
+    (hole,) = inspector.inspect(shapes.relief(height, 0.0002, (-0.02, -0.02), (0.02, 0.02))).holes
+    assert (hole.inside, hole.unseen) == ("void", 0)
+    assert hole.pin == pytest.approx(0.01, abs=5e-5)

@@ -41,6 +41,25 @@ def test_a_hole_on_no_drawing_withholds_pass_unless_the_nominals_are_partial(jud
     assert (result.verdict, result.reason[:15]) == ("pass", "4 pass, 1 extra")
 
 
+def test_an_opening_that_the_network_is_unsure_of_withholds_pass(judge, inspector, monkeypatch):
+    network = inspector.probabilities
+
+    def unsure_of_the_smallest(regions):
+        found = network(regions)
+        found[np.argmin([features[0, -1] for features in regions])] *= 0.3
+        return found
+
+    monkeypatch.setattr(inspector, "probabilities", unsure_of_the_smallest)
+    result, verdicts = judge(shapes.plate(), shapes.nominals_text(HOLES[:3]))
+    assert (result.code, verdicts, len(result.holes)) == ("extra_hole", ["pass"] * 3, 3)
+
+
+def test_a_pin_in_place_of_a_hole_is_a_missing_hole(judge):
+    points = shapes.plate(HOLES[1:])
+    points[np.hypot(*(points[:, :2] - HOLES[0][:2]).T) < HOLES[0][2], 2] += 0.004
+    assert judge(points)[1][0] == "missing"
+
+
 def test_an_uncalibrated_edge_is_allowed_half_a_pitch(judge):
     """The holes are 0.25 mm too large, and the sensor sees each edge 0.12 mm too far in."""
     points = shapes.plate([(x, y, r + 0.000125 - 0.00012) for x, y, r in HOLES])

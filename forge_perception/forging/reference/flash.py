@@ -6,9 +6,11 @@ from scipy.spatial import cKDTree
 
 from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.grid import Grid2D
+from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.state.residual import SIGMAS, Residual
 
 LEVEL, FLAT = 0.8, 0.93  # how much of a flash's normal is vertical: at least, and typically
+CURL = 0.25  # the slope at which flash may rise
 LAND = 0.25  # share of an impression's depth by which the flash land may lie below the face
 DEEP = 0.02  # m; what is deeper, or out of sight, counts as this deep
 MAX_SHARE = 0.9  # a part that is all low sheet has nothing else to be known by
@@ -44,6 +46,20 @@ def parting_surface(residual: Residual, points: Array) -> tuple[Array, Array]:
     return points[:, 2] - grid.read(face, points, 0), grid.read(hollow, points, False)
 
 
+def find_body(
+    points: Array, heights: Array, over_impression: Array, sheet: Array, settings: SegmenterSettings
+) -> Array:
+    """What cannot be flash, however low it is: it rises from the sheet more steeply than flash
+    can curl, or fills the impression to above the sheet beside it.
+    """
+    rise, tolerance = heights - np.percentile(heights[sheet], 25), settings.shape_tolerance
+    distance = cKDTree(points[sheet & (rise < tolerance / 2), :2]).query(points[:, :2])[0]
+    steep = rise > tolerance + CURL * distance
+    above = rise > np.percentile(rise[sheet & ~steep], 90) + tolerance / 2
+    # Farther in, there may be flash again: inside a ring that lies over a trimming hole.
+    return np.asarray(steep | over_impression & above & (distance < settings.flash_height))
+
+
 def find_flash(
     residual: Residual, points: Array, normals: Array, pitch: float
 ) -> tuple[Array, Array]:
@@ -69,7 +85,9 @@ def find_flash(
     # Its edge is not level, but is no higher than it.
     distance, nearest = cKDTree(points[sheet]).query(points)
     lower = points[:, 2] < points[sheet][nearest, 2] + settings.shape_tolerance / 2
-    flash = low & lower & (distance < settings.flash_height + pitch)
+    flat = sheet & (normals[:, 2] >= FLAT)
+    body = find_body(points, heights, over_impression, flat, settings)
+    flash = low & lower & ~body & (distance < settings.flash_height + pitch)
     grid = Grid2D.around(points, pitch, 4 * pitch)
     inward = ndimage.distance_transform_edt(
         ndimage.binary_closing(grid.cover(points), iterations=2)
@@ -77,5 +95,6 @@ def find_flash(
     at_edge = grid.read(inward, points, 0) * pitch < min(
         settings.flash_width / 2, inward.max() * pitch / 2
     )
-    optional = low | (at_edge & (heights < settings.flash_height) & (normals[:, 2] > LEVEL))
-    return (flash, optional) if flash.mean() < MAX_SHARE else (none, none)
+    like_flash = (normals[:, 2] > LEVEL) | (heights < np.median(heights[flat]))  # or its edge
+    optional = low | (at_edge & (heights < settings.flash_height) & like_flash)
+    return (flash, optional & ~body) if flash.mean() < MAX_SHARE else (none, none)

@@ -58,6 +58,10 @@ class Stage:
         """Of all its points, seen from above."""
         return cKDTree(self.surface.points[:, :2])
 
+    def covers(self, points: Array, reach: float) -> Array:
+        """Which points, seen from above, are within reach of its own."""
+        return np.asarray(self.xy_tree.query(points[:, :2], distance_upper_bound=reach)[0] < reach)
+
 
 @dataclass(frozen=True)
 class Station:

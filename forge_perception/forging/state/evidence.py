@@ -32,6 +32,7 @@ class Intruder:
 @dataclass
 class StationEvidence:
     seat: Seating
+    residual: Residual  # with this station's own limits in its settings
     match: Match | None = None
     doubtful: bool = False  # another pose fits as well
     seen: float = 0.0  # share of the part, or else of the empty seat, that is in sight and agrees
@@ -119,7 +120,7 @@ def search_body(
         found = [
             match
             for stage in die.stations[number].stages
-            for match in match_anywhere(stage, residual, rows)
+            for match in match_anywhere(stage, own.residual, rows)
         ]
         if not (best := best_of(found)):
             continue
@@ -200,11 +201,15 @@ def share_empty(die: Die, residual: Residual, seat: Seating, parts: list[Array])
 
 def gather(die: Die, residual: Residual, forging: Array) -> Evidence:
     """`forging` marks the image's points that PBNet labels so."""
-    stations, workpiece = [StationEvidence(seat) for seat in die.seats], forging.copy()
+    limits, workpiece = {each.name: each.limits for each in die.stations}, forging.copy()
+    nearer = residual.nearer
+    stations = [
+        StationEvidence(seat, residual.with_limits(limits.get(seat.name, {}))) for seat in die.seats
+    ]
     for own, station in zip(stations, die.stations, strict=False):
         for stage in station.stages:
             if not (own.match and own.match.explained.all() and is_close(own.match)):
-                own.match = best_of([own.match, match_seat(stage, residual, residual.nearer)])
+                own.match = best_of([own.match, match_seat(stage, own.residual, nearer)])
     bodies = other_bodies(die, residual, stations)
     # A part that is nearly symmetric can fit its seat passably the wrong way round.
     passable = [
@@ -238,7 +243,7 @@ def gather(die: Die, residual: Residual, forging: Array) -> Evidence:
     parts = [each.match.rows[each.match.explained] for each in stations if each.match]
     for own in stations:
         own.seen = own.match.seen if own.match else share_empty(die, residual, own.seat, parts)
-        if own.match and own.match.seat.offset > residual.settings.seat_offset:
+        if own.match and own.match.seat.offset > own.residual.settings.seat_offset:
             rows = own.match.rows[own.match.inliers]
             stray = Intruder(Reason.UNMATCHED_WORKPIECE, place_of(residual.in_work_frame(rows)))
             for other in touched(rows):

@@ -162,14 +162,7 @@ class Match:
         if stage.stands:
             varies = stage.extent[2] * self.residual.settings.size_tolerance
             return bool(lift > np.hypot(varies, self.tolerance) + stage.height_sigma)
-        if lift > stage.thickness / 2:  # nearer to two parts than to one
-            return True
-        # Its hull rises with it, and would explain something flat that sticks out from under it.
-        if lift <= self.tolerance or len(stage.flash):
-            return False
-        reach = self.residual.tolerance + self.surface.pitch
-        beside = stage.xy_tree.query(self.points[:, :2])[0] > reach
-        return bool(self.residual.bodies(self.rows[beside]))
+        return bool(lift > stage.thickness / 2)  # nearer to two parts than to one
 
     @property
     def runs_on(self) -> bool:
@@ -200,17 +193,24 @@ class Match:
     @cached_property
     def explained(self) -> Array:
         """Which of its rows are the part: no nearer than the taught frames allow, or flash."""
-        stage, tolerance = self.stage, self.residual.tolerance
+        stage, residual, tolerance = self.stage, self.residual, self.residual.tolerance
         own = stage.hull.compare(self.points, stage.seat)[0] <= tolerance
-        own |= self.over_core & (abs(self.offsets[1]) < tolerance)
-        if len(stage.flash) and len(rest := np.flatnonzero(~own)):
+        on_surface = self.over_core & (abs(self.offsets[1]) < tolerance)
+        # The hull holds the die around the taught part too, which does not move with this one.
+        # What would be in the die if the part were back in its seat is not the part.
+        over_die = residual.empty.band.compare(self.points, stage.seat)[0]
+        low = np.flatnonzero(own & ~on_surface & (over_die <= tolerance))
+        own[low] = stage.covers(self.points[low], tolerance + self.surface.pitch)
+        own |= on_surface
+        rest = np.flatnonzero(~(own | (over_die <= residual.least_rise)))
+        if len(stage.flash) and len(rest):
             points, width = self.points[rest], self.residual.settings.flash_width
             # The nearest may be low on the flash's edge, so the highest of a few gives its level.
             beyond, nearest = stage.flash_tree.query(points[:, :2], [*range(1, MIN_POINTS + 1)])
             curl = tolerance * np.minimum(2 * beyond[:, 0] / width, 1)
             rise = points[:, 2] - stage.flash[nearest, 2].max(1)
-            beside = stage.xy_tree.query(points[:, :2], distance_upper_bound=width)[0] < width
-            own[rest] = beside & (rise < 1.5 * tolerance + curl) & (rise > -3 * tolerance)
+            level = (rise < 1.5 * tolerance + curl) & (rise > -3 * tolerance)
+            own[rest] = level & stage.covers(points, width)
         return np.asarray(own)
 
     @cached_property

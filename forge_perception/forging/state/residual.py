@@ -1,7 +1,8 @@
 """A frame against the empty die: each point agrees, is nearer or is farther, or is missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -60,10 +61,15 @@ class Residual:
     def nearer(self) -> Array:
         return self.without_strays(np.flatnonzero(self.excess > self.tolerance))
 
+    @property
+    def least_rise(self) -> float:
+        """m above the empty die that are more than its noise."""
+        return max(SIGMAS * self.empty.noise / 2, MIN_RISE)
+
     @cached_property
     def raised(self) -> Array:
         """The rows that are above the empty die at all, such as those on thin flash or scale."""
-        return np.flatnonzero(self.excess > max(SIGMAS * self.empty.noise / 2, MIN_RISE))
+        return np.flatnonzero(self.excess > self.least_rise)
 
     @cached_property
     def thin(self) -> Array:
@@ -81,6 +87,14 @@ class Residual:
     @cached_property
     def scene(self) -> Scene:
         return Scene.of(self.image, self.empty.distance)
+
+    def with_limits(self, limits: dict[str, Any]) -> "Residual":
+        """As a station with seat limits of its own sees it."""
+        if not limits:
+            return self
+        own = replace(self, settings=replace(self.settings, **limits))
+        vars(own).update(vars(self) | vars(own))  # nothing that is cached depends on those
+        return own
 
     def scene_of(self, rows: Array) -> Scene:
         """With those points alone."""

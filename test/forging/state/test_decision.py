@@ -316,3 +316,18 @@ def test_a_billet_on_a_thin_part_is_not_seated(taught, height):
     raised, under = at("right", billet(), z=height), at("right", block(0.05, 0.09, height))
     assert taught.segment(frame(raised)).state == "seated"
     assert taught.segment(frame(raised, under)).state in ("misplaced", "unknown")
+
+
+def test_what_lies_under_a_raised_forging_is_not_its_flash(taught):
+    raised = at("left", forging(), z=0.006)
+    strip = at("left", block(0.11, 0.03, 0.005), y=-0.01)
+    assert taught.segment(frame(raised)).state == "seated"
+    assert taught.segment(frame(raised, strip)).state in ("misplaced", "unknown")
+
+
+def test_a_short_slug_is_refused_anywhere_within_its_stations_own_limit(taught):
+    die = taught.die.teach("right", [frame(at("right", slug()))], "slug", seat_offset=0.02)
+    segmenter = Segmenter(die=die)
+    assert segmenter.segment(frame(at("right", slug(), x=0.012))).state == "seated"
+    short = segmenter.segment(frame(at("right", slug(0.054), x=0.012)))
+    assert short.state in ("misplaced", "unknown")

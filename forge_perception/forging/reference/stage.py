@@ -1,6 +1,6 @@
 """What `teach` keeps of a station and of the parts that may sit in it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from forge_perception.arrays import Array
 from forge_perception.forging.preprocess.bounding_box import ROUND
 from forge_perception.forging.reference.height_band import HeightBand
 from forge_perception.forging.state.search import PoseSearch
+from forge_perception.forging.state.self_overlap import SelfOverlap
 from forge_perception.forging.state.surface import Surface
 
 
@@ -48,6 +49,19 @@ class Stage:
     @cached_property
     def search(self) -> PoseSearch:
         return PoseSearch(self.whole or self.surface)
+
+    @cached_property
+    def with_foot(self) -> Surface:
+        """Its surface, whose core takes in the next points of the flash. That is where a low
+        part's body ends, which tells its size.
+        """
+        own = self.surface
+        distance = cKDTree(own.points[own.core, :2]).query(own.points[:, :2])[0]
+        return replace(own, core=distance < 1.5 * own.pitch)
+
+    @cached_property
+    def reversed(self) -> SelfOverlap:
+        return SelfOverlap.reversed(self.surface, self.seat)
 
     @cached_property
     def flash_tree(self) -> cKDTree:

@@ -13,6 +13,7 @@ from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.state.match import Match
 from forge_perception.forging.state.registration import Fit, register
 from forge_perception.forging.state.residual import SIGMAS
+from forge_perception.forging.state.self_overlap import SelfOverlap
 
 MAX_ORDER = 12
 TRIAL_TURNS = np.array([0.3, -0.25, -0.45])  # rad
@@ -64,6 +65,12 @@ def self_fit(match: Match, motion: Array, axis: Array) -> tuple[float, Array]:
     return float(off[close].mean()), motion
 
 
+def has_mark(match: Match, motion: Array) -> bool:
+    """Whether one patch tells the two ways round apart, however small a share of the part it is."""
+    overlap = SelfOverlap.of(match.surface, match.stage.seat, motion)
+    return overlap.differs(match.tolerance, match.residual.settings.min_area / 2)
+
+
 def with_symmetry(match: Match) -> Stage:
     """Its stage with `symmetry`, `axis`, and a grasp frame on the axis that the turns are about."""
     stage, axis = match.stage, likeliest_axis(match)
@@ -80,7 +87,7 @@ def with_symmetry(match: Match) -> Stage:
     upright = np.array([0, 0, 1.0, 0, 0, 0])
     for order in range(MAX_ORDER, 1, -1):
         misfit, motion = self_fit(match, rigid(turn(z=2 * np.pi / order)), upright)
-        if misfit < limit:
+        if misfit < limit and (stage.axis is not None or not has_mark(match, motion)):
             centre = np.linalg.solve(np.eye(2) - motion[:2, :2], motion[:2, 3])
             return replace(stage, symmetry=order, grasp=rigid(translation=[*centre, 0]))
     return stage

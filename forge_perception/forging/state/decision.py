@@ -19,6 +19,8 @@ from forge_perception.forging.result import (
 )
 from forge_perception.forging.settings import SEAT_LIMITS, SegmenterSettings
 from forge_perception.forging.state.evidence import Evidence, Intruder, StationEvidence
+from forge_perception.forging.state.match import Match
+from forge_perception.forging.state.rivals import size_lead
 
 Limits = dict[str, float]
 INTRUDERS = {
@@ -46,19 +48,22 @@ def decide(
         return State.UNKNOWN, Reason.BLANK_PATCH, own.blank
     if not match:
         return State.EMPTY, Reason.OK, "the seat is in sight, and agrees with the empty die"
-    if own.doubtful or (shares(match.seat, limits, guard) > 1).any():
-        return (
-            State.UNKNOWN,
-            Reason.NEAR_LIMIT,
-            f"too near a limit to be sure: {figures(match.seat)}",
-        )
-    if match.is_too_high:
-        return (
-            State.UNKNOWN,
-            Reason.NEAR_LIMIT,
-            f"high enough to be too long, or on another: {figures(match.seat)}",
-        )
+    if doubt := doubt_of(match, own.doubtful, limits, guard):
+        return State.UNKNOWN, Reason.NEAR_LIMIT, f"{doubt}: {figures(match.seat)}"
     return State.SEATED, Reason.OK, figures(match.seat)
+
+
+def doubt_of(match: Match, doubtful: bool, limits: Limits, guard: float) -> str:
+    """What keeps a part that seems to be in its seat from being sure; or nothing."""
+    if (shares(match.seat, limits, guard) > 1).any():
+        return "too near a limit to be sure"
+    if doubtful:
+        return "it fits about as well another way round"
+    if match.is_too_high:
+        return "high enough to be too long, or on another"
+    if size_lead(match) < guard:
+        return "it may be of another size"
+    return ""
 
 
 def shares(seat: Seat, limits: Limits, sigmas: float) -> Array:

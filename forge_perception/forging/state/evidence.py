@@ -15,6 +15,7 @@ from forge_perception.forging.result import Reason
 from forge_perception.forging.state.match import Match
 from forge_perception.forging.state.matching import is_doubtful, match_anywhere, match_seat
 from forge_perception.forging.state.residual import MIN_POINTS, Residual
+from forge_perception.forging.state.rivals import right_way_round
 
 MAX_SEARCHES = 6  # bodies in a frame on which taught parts are sought; the others stay foreign
 FINGER = 6  # times `min_object` of a finger's length that its gripper may hide
@@ -221,6 +222,11 @@ def gather(die: Die, residual: Residual, forging: Array) -> Evidence:
         for body in [*bodies[:MAX_SEARCHES], *passable]:
             workpiece[search_body(die, residual, stations, body)] = True
         bodies = other_bodies(die, residual, stations)
+    for own in stations:
+        if (first := own.match) and not own.doubtful:
+            own.match, own.doubtful = right_way_round(first)
+            if own.match is not first:
+                bodies = other_bodies(die, residual, stations)
 
     def touched(rows: Array) -> list[StationEvidence]:
         points, margin = residual.in_work_frame(rows), residual.settings.seat_offset

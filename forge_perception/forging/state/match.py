@@ -8,12 +8,14 @@ import numpy as np
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid
 from forge_perception.forging.preprocess.bounding_box import wrap
-from forge_perception.forging.preprocess.voxels import in_large_clusters, subsample
+from forge_perception.forging.preprocess.voxels import subsample, voxel_ids
 from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.result import Seat
 from forge_perception.forging.state.registration import (
     FARTHER,
+    MISSING,
     Fit,
+    Scene,
     outline_offsets,
     ray_test,
 )
@@ -30,11 +32,16 @@ class Match:
     fit: Fit
     residual: Residual
     rows: Array  # the frame's nearer points around it
+    size_sigma: float = np.inf  # of its length or width, whichever the fit measured better
 
     @cached_property
     def points(self) -> Array:
         """Those, in the model's frame."""
         return apply(self.fit.to_model, self.residual.image.points[self.rows])
+
+    @cached_property
+    def scene(self) -> Scene:
+        return self.residual.scene_of(self.rows)
 
     @cached_property
     def offsets(self) -> tuple[Array, Array, Array]:
@@ -88,24 +95,34 @@ class Match:
         return float(1 - self.inliers[close].mean()) if close.any() else 1.0
 
     @cached_property
-    def seen_past(self) -> tuple[Array, Array]:
-        """Some of the model's rows, and at which of them the camera sees past its surface."""
+    def rays(self) -> tuple[Array, Array]:
+        """Some of the model's rows, and what the frame shows where each should be."""
         surface, scene = self.surface, self.residual.scene
         rows = subsample(np.flatnonzero(surface.core), RAY_POINTS)
         own = surface.points[rows], surface.normals[rows]
-        return rows, ray_test(*own, scene, self.fit.to_camera, self.depth_tolerance) == FARTHER
+        return rows, ray_test(*own, scene, self.fit.to_camera, self.depth_tolerance)
+
+    @property
+    def seen_past(self) -> float:
+        """The share of its surface that the camera sees past."""
+        return float(np.mean(self.rays[1] == FARTHER))
 
     @cached_property
     def gap(self) -> Array:
         """The model's points in a patch that this part lacks, and no good one does; or none."""
-        surface, (rows, past), residual = self.surface, self.seen_past, self.residual
+        surface, (rows, found), residual = self.surface, self.rays, self.residual
         each = self.stage.area / len(rows) * surface.core.sum() / self.stage.surface.core.sum()
-        lacking = surface.points[rows[past & ~surface.optional[rows]]]
         area = min(
             residual.settings.min_area, self.stage.area * residual.settings.size_tolerance / 2
         )
         least = max(area, MIN_POINTS * residual.pitch**2, 2 * MIN_POINTS * each) / each
-        return lacking[in_large_clusters(lacking, 1.5 * max(surface.pitch, np.sqrt(each)), least)]
+        # Through a gap over a trimming hole, the camera sees the hole's rim and otherwise nothing.
+        lacking = np.isin(found, (FARTHER, MISSING)) & ~surface.optional[rows]
+        points, past = surface.points[rows[lacking]], found[lacking] == FARTHER
+        patches = voxel_ids(points, 1.5 * max(surface.pitch, np.sqrt(each)), join=True)
+        enough = max(least / 2, 2 * MIN_POINTS)
+        is_gap = (np.bincount(patches) >= least) & (np.bincount(patches, past) >= enough)
+        return np.asarray(points[past & is_gap[patches]])
 
     @cached_property
     def seat(self) -> Seat:
@@ -121,15 +138,20 @@ class Match:
             tuple(spread.tolist()),
         )
 
+    @property
+    def is_over_seat(self) -> bool:
+        """Within the limits on offset and tilt, whatever its lift and yaw."""
+        seat, limits = self.seat, self.residual.settings
+        return bool(
+            seat.offset < limits.seat_offset and np.degrees(seat.tilt) < limits.seat_angle_deg
+        )
+
     @cached_property
     def pose(self) -> Array:
         """The fit's. A standing billet that is longer seems lifted, but its middle only half so."""
         stage, settings, seat = self.stage, self.residual.settings, self.seat
-        in_seat = (
-            seat.offset < settings.seat_offset and np.degrees(seat.tilt) < settings.seat_angle_deg
-        )
         longer = abs(seat.lift) < min(settings.size_tolerance * stage.extent[2], settings.seat_lift)
-        if stage.stands and in_seat and longer:
+        if stage.stands and self.is_over_seat and longer:
             return np.asarray(self.fit.pose @ rigid(translation=[0, 0, -seat.lift / 2]))
         return self.fit.pose
 
@@ -143,10 +165,14 @@ class Match:
             )
         )
 
+    @property
+    def size_limit(self) -> Array:
+        """The shares by which its length and width may differ."""
+        return np.maximum(self.residual.settings.size_tolerance, 2.5 * self.stage.stretch_sigma)
+
     @cached_property
     def has_taught_size(self) -> bool:
-        settings, stage = self.residual.settings, self.stage
-        limit = np.maximum(settings.size_tolerance, 2.5 * stage.stretch_sigma)
+        settings, stage, limit = self.residual.settings, self.stage, self.size_limit
         # A part that seems to have sunk into its seat is not as tall as the taught one.
         sunk = -self.seat.lift * (self.seat.offset < settings.seat_offset)
         slack = self.tolerance + stage.height_sigma if stage.stands else self.depth_tolerance
@@ -185,7 +211,7 @@ class Match:
             self.seen > settings.min_seen / 2
             and self.misfit < settings.max_misfit + self.stage.misfit
             and self.has_taught_size
-            and self.seen_past[1].mean() < settings.max_misfit
+            and self.seen_past < settings.max_misfit
             and not len(self.gap)
             and not self.runs_on
         )

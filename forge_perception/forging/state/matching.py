@@ -32,6 +32,11 @@ def rows_around(stage: Stage, pose: Array, residual: Residual, rows: Array) -> A
     return rows[(abs(points) < reach).all(1)]
 
 
+def fine_scale(residual: Residual, surface: Surface) -> float:
+    """The robust kernel's, once a fit has converged."""
+    return float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
+
+
 def match_stage(
     stage: Stage, surface: Surface, start: Array, reach: float, residual: Residual, rows: Array
 ) -> Match | None:
@@ -40,7 +45,7 @@ def match_stage(
     if residual.image.area_of(near) < stage.area * residual.settings.min_seen / 2:
         return None
     scene, free = residual.scene_of(near), residual.settings.size_tolerance
-    fine = float(np.hypot(SIGMAS * residual.empty.noise, surface.pitch / 4))
+    fine = fine_scale(residual, surface)
 
     # With thin flash too, of which `nearer` would hold only what the noise has raised.
     fitted = near
@@ -70,12 +75,12 @@ def match_stage(
 
     match = finish(fit, 3, np.where(called_for, free, usual))
     if match.has_taught_size:
-        return match
+        return replace(match, size_sigma=float(error.min()))
     # Seen from one side, a stretch can also stand in for a shift. But every point of a part that is
     # too small fits the taught size too, so what the camera sees past counts against each.
     return max(
         (match, finish(rough, 6, usual)),
-        key=lambda each: each.score - each.seen_past[1].mean() * stage.area,
+        key=lambda each: each.score - each.seen_past * stage.area,
     )
 
 

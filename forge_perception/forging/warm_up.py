@@ -1,5 +1,7 @@
 """Builds a die's lookup tables, and loads or compiles its loops, before the first real frame."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from forge_perception.cloud.transforms import apply, rigid
@@ -9,6 +11,7 @@ from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.state.evidence import die_moved, gather
 from forge_perception.forging.state.matching import match_seat
 from forge_perception.forging.state.residual import Residual
+from forge_perception.forging.state.rivals import size_lead, turn_lead
 
 
 def warm_up_die(die: Die, settings: SegmenterSettings) -> None:
@@ -29,3 +32,4 @@ def warm_up_die(die: Die, settings: SegmenterSettings) -> None:
         stage.search.candidates(image.points, residual.scene)
         if match := match_seat(stage, residual, rows):
             _ = match.is_part, match.score, stage.xy_tree, die.upper_die
+            _ = turn_lead(match), size_lead(replace(match, size_sigma=np.inf))

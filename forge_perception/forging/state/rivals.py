@@ -26,6 +26,7 @@ from forge_perception.forging.state.residual import SIGMAS
 from forge_perception.forging.state.self_overlap import ALIKE, allowance
 
 EFFORTS = ((400, 3), (4000, 6))  # points and steps; the second only where the first leaves doubt
+BEHIND = 2  # sigmas by which a symmetric part seldom trails its own reverse
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,11 @@ def turn_lead(match: Match) -> float:
         return np.inf
     if stage.symmetry == 1 and overlap.differs(match.tolerance / 2):
         return lead(match, [overlap.motion], gains_over_turned)
-    # A smaller difference may be scale on the taught parts. But it counts, where it is clear, if
-    # this part rides high as well, as one does that its impression does not fit.
+    # A smaller difference may be scale on the taught parts. But it counts against a part that
+    # rides high as well, as one does that its impression does not fit.
     if match.seat.lift > match.tolerance:
         ahead = lead(match, [overlap.motion], gains_over_turned)
-        return ahead if ahead < -SIGMAS else np.inf
+        return ahead if ahead < -BEHIND else np.inf
     return np.inf
 
 

@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, rigid, turn, turn_about, unit
 from forge_perception.forging.preprocess.bounding_box import ROUND
+from forge_perception.forging.preprocess.depth_image import rays_of
 from forge_perception.forging.preprocess.voxels import euclidean_clusters, subsample
 from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.state.match import Match
@@ -16,6 +17,7 @@ from forge_perception.forging.state.residual import SIGMAS
 from forge_perception.forging.state.self_overlap import SelfOverlap
 
 MAX_ORDER = 12
+UNEVEN = 0.05  # share of a part's length by which its flash may differ from side to side
 TRIAL_TURNS = np.array([0.3, -0.25, -0.45])  # rad
 
 
@@ -71,6 +73,21 @@ def has_mark(match: Match, motion: Array) -> bool:
     return overlap.differs(match.tolerance, match.residual.settings.min_area / 2)
 
 
+def strays(stage: Stage, centre: Array, order: int) -> float:
+    """The largest share of it, flash too, that one of those turns lays far beside what was seen.
+
+    A round boss says nothing of low arms that were taken for flash, but their outline does.
+    """
+    if not len(stage.flash):
+        return 0.0
+    points = stage.surface.points
+    reach = max(UNEVEN * stage.extent[:2].max(), 3 * stage.surface.pitch) / stage.seat[2, 3]
+    seen = cKDTree(rays_of(apply(stage.seat, points)))
+    arms = points[subsample(np.arange(len(points)), 1000)] - centre
+    turned = (arms @ turn(z=2 * np.pi * k / order).T + centre for k in range(1, order))
+    return max(np.mean(seen.query(rays_of(apply(stage.seat, p)))[0] > reach) for p in turned)
+
+
 def with_symmetry(match: Match) -> Stage:
     """Its stage with `symmetry`, `axis`, and a grasp frame on the axis that the turns are about."""
     stage, axis = match.stage, likeliest_axis(match)
@@ -79,15 +96,18 @@ def with_symmetry(match: Match) -> Stage:
     turns = TRIAL_TURNS * (1 if is_upright else 1.5)
     misfits = [self_fit(match, turn_about(axis, angle), axis)[0] for angle in turns]
     if np.mean(misfits) < limit and (is_upright or not len(stage.flash)):
-        stage = replace(stage, axis=axis)
-        if is_upright:
+        if not is_upright:
+            stage = replace(stage, axis=axis)
+        else:
             on_axis = np.cross(axis[:3], axis[3:])
             centre = on_axis - axis[:3] * on_axis[2] / axis[2]
-            return replace(stage, symmetry=ROUND, grasp=rigid(translation=centre))
+            if strays(stage, centre, MAX_ORDER) < limit:
+                return replace(stage, axis=axis, symmetry=ROUND, grasp=rigid(translation=centre))
     upright = np.array([0, 0, 1.0, 0, 0, 0])
     for order in range(MAX_ORDER, 1, -1):
         misfit, motion = self_fit(match, rigid(turn(z=2 * np.pi / order)), upright)
         if misfit < limit and (stage.axis is not None or not has_mark(match, motion)):
-            centre = np.linalg.solve(np.eye(2) - motion[:2, :2], motion[:2, 3])
-            return replace(stage, symmetry=order, grasp=rigid(translation=[*centre, 0]))
+            centre = np.append(np.linalg.solve(np.eye(2) - motion[:2, :2], motion[:2, 3]), 0)
+            if strays(stage, centre, order) < limit:
+                return replace(stage, symmetry=order, grasp=rigid(translation=centre))
     return stage

@@ -43,6 +43,13 @@ def plate(step):
     return holds
 
 
+def boss_with_arm(x, y, z):
+    """The arm is no higher than flash."""
+    boss, arm = np.hypot(x, y), np.hypot(x, np.maximum(abs(y - 0.02) - 0.02, 0))
+    top = 0.0025 + 0.012 * np.clip((0.02 - boss) / 0.006, 0, 1)
+    return (z > 0) & (z < top) & ((boss < 0.025) | (arm < 0.014))
+
+
 @cache
 def empty_die(columns):
     return calibrate_die([frame(seed=1, columns=columns)])
@@ -96,3 +103,8 @@ def test_a_smaller_difference_counts_once_the_reversed_part_rides_high():
     judge = judge_for(part := link(0.001))
     assert judge(part, z=0.003).state == "seated"
     assert judge(part, yaw=180, z=0.003).state == "unknown"
+
+
+def test_a_round_boss_does_not_make_a_part_with_a_low_arm_symmetric():
+    die = empty_die(280).teach("a", [frame(at("right", boss_with_arm), seed=2)])
+    assert die.stage("a", "part").symmetry == 1

@@ -14,7 +14,7 @@ from forge_perception.arrays import Array
 from forge_perception.report import colors
 from forge_perception.report.records import Record, hole_rows, to_csv, to_json
 from forge_perception.report.top_view import SHEET, part_view
-from forge_perception.storage import replacing
+from forge_perception.storage import write_together
 
 SUFFIXES = (".csv", ".html", ".json")  # JSON comes last, so that a watcher finds the rest there
 SCALES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # mm from a rim plot's circle to its dashes
@@ -76,11 +76,11 @@ def to_html(record: Record, points: Array) -> str:
 
 
 def write_inspection(folder: Path, stem: str, record: Record, points: Array) -> None:
-    for suffix, text in zip(
-        SUFFIXES, (to_csv(record), to_html(record, points), to_json(record)), strict=True
-    ):
-        with replacing(folder / f"{stem}{suffix}") as scratch:
-            # Without a byte-order mark, Excel reads a CSV in the local code page.
-            scratch.write_bytes(
-                text.encode("utf-8-sig" if suffix == ".csv" else "utf-8", "replace")
-            )
+    texts = to_csv(record), to_html(record, points), to_json(record)
+    encodings = "utf-8-sig", "utf-8", "utf-8"  # without the mark, Excel takes the local code page
+    write_together(
+        {
+            folder / f"{stem}{suffix}": text.encode(encoding, "replace")
+            for suffix, text, encoding in zip(SUFFIXES, texts, encodings, strict=True)
+        }
+    )

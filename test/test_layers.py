@@ -7,18 +7,26 @@ import forge_perception
 
 ROOT = Path(forge_perception.__file__).parent
 LAYERS = {
-    "cli": 4,
-    "ros": 3,
-    "report": 2,
-    "evaluation": 2,
-    "training": 2,
-    "sim": 2,
-    "forging": 1,
-    "holes": 1,
+    "cli": 5,
+    "ros": 4,
+    "report": 3,
+    "evaluation": 3,
+    "training": 3,
+    "params": 3,
+    "sim": 3,
+    "forging": 2,
+    "holes": 2,
+    "cycles": 1,
     "models": 0,
     "cloud": 0,
 }
-ON_ONE_LEVEL = {("training", "sim"), ("evaluation", "sim"), ("evaluation", "training")}
+ON_ONE_LEVEL = {
+    ("training", "sim"),
+    ("training", "params"),
+    ("params", "sim"),
+    ("evaluation", "sim"),
+    ("evaluation", "training"),
+}
 ROS = (
     "rclpy",
     "tf2_ros",

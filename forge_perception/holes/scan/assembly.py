@@ -1,8 +1,9 @@
-"""Messages to scans. It reads no clock of its own, so the node and a bag's replay share it."""
+"""Messages to scans, for the node and for a bag's replay. `cycles` says which scan each is for."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import compress, count
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.codec import decode
 from forge_perception.cloud.frames import Frames
 from forge_perception.cloud.timeline import JUMP, SECOND, stamp_of
-from forge_perception.cloud.transforms import apply
-from forge_perception.errors import CloudError, PoseError
-from forge_perception.holes.inspector import HoleInspector
-from forge_perception.holes.result import Inspection
-from forge_perception.holes.scan.collector import PAUSE, Collector, Scan
+from forge_perception.cycles.order import StampOrder
+from forge_perception.cycles.scans import PAUSE, ScanCycles, Ticket
+from forge_perception.errors import CloudError
+from forge_perception.holes.scan.collector import Collector, Scan
+from forge_perception.holes.scan.inspection import inspect_scan as inspect_scan
 from forge_perception.holes.scan.sensor_track import SensorTrack
 from forge_perception.holes.settings import ScanSettings
 from forge_perception.settings import UNITS
@@ -48,13 +49,20 @@ def valid_points(points: Array) -> tuple[Array, float, float]:
 
 
 class ScanAssembler:
-    """`now` is when something arrived, in ns on any one clock."""
+    """`now` is when something arrived, in ns. `part` is what scans are judged as at first."""
 
-    def __init__(self, settings: ScanSettings, frames: Callable[[], Frames]) -> None:
+    def __init__(
+        self,
+        settings: ScanSettings,
+        frames: Callable[[], Frames],
+        part: Any = None,
+        steady: Callable[[], float] = time.monotonic,
+    ) -> None:
         self.settings = settings
         self.track = SensorTrack(settings, frames)
         self.offset = round(settings.time_offset * SECOND)
-        self.tickets = count(1)
+        self.cycles = ScanCycles(self.begin, self.end, part, steady)
+        self.order = StampOrder()  # of the surfaces that are scans of their own
         self.open: Collector | None = None
         self.closing: list[Collector] = []
         self.finished: list[Scan] = []
@@ -67,33 +75,41 @@ class ScanAssembler:
         stamp, frame = stamp_of(message), message.header.frame_id
         streaming = self.profile_at is not None and abs(now - self.profile_at) < PAUSE
         try:
-            points = decode(message, UNITS[self.settings.unit])
-            line, length = self.as_profile(points)
+            whole = Scan(stamp, frame, decode(message, UNITS[self.settings.unit]))
+            line, length = self.as_profile(whole.points)
         except CloudError as error:
-            if self.open and streaming:
-                self.open.profiles += 1
-                self.open.drop(1, str(error))
-            else:
-                self.add_whole(Scan(0, stamp, frame, error=str(error)))
+            whole, line, length = Scan(stamp, frame, error=str(error)), None, 0.0
+        lost_profile = bool(whole.error and self.open and streaming)
+        if not self.cycles.admits(stamp + self.offset, now, line is not None or lost_profile):
             return
-        if line is None:
-            self.add_whole(Scan(0, stamp, frame, points))
-            return
-        if not (len(line) or streaming or self.settings.input_mode == "profile"):
-            # A line that meets nothing is normal in a stream of them; alone, it is a bad cloud.
-            held = self.blank[0] if self.blank else None
-            if not (
-                held and len(held.points) == len(points) and 0 < stamp - held.stamp < BLANK_WAIT
-            ):
-                self.release_blank()
-                self.blank = Scan(0, stamp, frame, points), now
-                return
+        if line is not None:
+            if len(line) or streaming or not self.hold_blank(whole, now):
+                self.add_line(stamp, frame, line, now, streaming)
+            if self.open and length > MAX_LINE:
+                self.open.error = (
+                    f"a profile is {length:.0f} m long: its unit is probably mm, not m"
+                )
+        elif self.open and lost_profile:
+            self.open.profiles += 1
+            self.open.drop(1, whole.error)
+        else:
+            self.add_whole(whole, now)
+
+    def hold_blank(self, blank: Scan, now: int) -> bool:
+        """A line that meets nothing is normal in a stream of them; alone, it is a bad cloud."""
+        held = self.blank[0] if self.blank else None
+        follows = held and held.size == blank.size and 0 < blank.stamp - held.stamp < BLANK_WAIT
+        if follows or self.cycles.window or self.settings.input_mode == "profile":
+            return False
+        self.release_blank()
+        self.blank = blank, now
+        return True
+
+    def add_line(self, stamp: int, frame: str, line: Array, now: int, streaming: bool) -> None:
         if self.blank:
             (first, came), self.blank = self.blank, None
             self.add_profile(first.stamp, frame, line[:0], came, streaming)
         self.add_profile(stamp, frame, line, now, streaming)
-        if self.open and length > MAX_LINE:
-            self.open.error = f"a profile is {length:.0f} m long: its unit is probably mm, not m"
 
     def as_profile(self, points: Array) -> tuple[Array | None, float]:
         """A profile's valid points and its length; None for a surface."""
@@ -112,7 +128,7 @@ class ScanAssembler:
             self.close()
         if not self.open and self.settings.auto_scan and len(line):
             unbroken = streaming and abs(stamp - self.profile_stamp) < PAUSE
-            self.open = Collector(next(self.tickets), False, unbroken)
+            self.open = Collector(False, unbroken)
         self.profile_at, self.profile_stamp = now, stamp
         if len(line):
             self.track.follow(frame)
@@ -121,36 +137,39 @@ class ScanAssembler:
 
     def release_blank(self) -> None:
         if self.blank:
-            (scan, _), self.blank = self.blank, None
-            self.add_whole(scan)
+            (scan, came), self.blank = self.blank, None
+            self.add_whole(scan, came)
 
-    def add_whole(self, scan: Scan) -> None:
-        """A surface, or a refusal. It answers a `start` that no profile has answered."""
+    def add_whole(self, scan: Scan, now: int) -> None:
+        """A surface, or a refusal."""
         self.release_blank()
-        waiting = self.open if self.open and not self.open.profiles else None
-        ticket = next(self.tickets)
-        if waiting:
-            waiting.ticket, waiting.delivered = ticket, True
+        if self.open and self.open.commanded:
+            self.open.add_surface(scan)
+            return
+        if not scan.error and (stale := self.order.check(scan.stamp, now)):
+            scan = Scan(scan.stamp, scan.frame, error=stale)
+        ticket = self.cycles.ticket_at(scan.stamp + self.offset, now)
         self.finished.append(replace(scan, ticket=ticket))
 
-    def start(self) -> None:
-        """Begins a scan that only `finish` ends. Whatever was being collected is dropped."""
-        self.open = Collector(next(self.tickets), True)
+    def begin(self) -> None:
+        """Whatever was being collected is dropped."""
+        self.release_blank()
+        self.open = Collector(True)
 
-    def finish(self) -> int | None:
-        """Ends the open scan, and gives the ticket under which `advance` will deliver it."""
+    def end(self, ticket: Ticket, error: str) -> None:
         if self.open:
-            self.open.may_be_idle = False
-        return self.close()
+            self.open.ticket, self.open.error = ticket, self.open.error or error
+        self.close()
 
-    def close(self) -> int | None:
-        collector, self.open = self.open, None
-        if collector is None:
-            return None
-        if collector.delivered and collector.profiles and not collector.error:
-            collector.ticket, collector.delivered = next(self.tickets), False
-        self.closing.append(collector)
-        return collector.ticket
+    def close(self) -> None:
+        if self.open:
+            self.closing.append(self.open)
+        self.open = None
+
+    def abandon(self, cause: str) -> None:
+        """Answers every call that waits."""
+        tickets = [each.ticket for each in self.closing if each.ticket]
+        self.cycles.abandon(cause, tickets + [scan.ticket for scan in self.finished])
 
     def place(self, collector: Collector, now: int) -> None:
         """Places the profiles whose poses have come, and drops those that have waited too long."""
@@ -167,8 +186,8 @@ class ScanAssembler:
         if not known.all():
             collector.drop(int((~known).sum()), self.track.why_unknown(int(stamps[known.argmin()])))
         batch, collector.waiting = collector.waiting[:ready], collector.waiting[ready:]
-        for (stamp, _, line), pose in compress(zip(batch, poses, strict=True), known):
-            collector.place(stamp, line, pose)
+        for (stamp, arrived, line), pose in compress(zip(batch, poses, strict=True), known):
+            collector.place(stamp, arrived, line, pose)
             paused = stamp - collector.moved_at > PAUSE
             if paused and collector is self.open and not collector.commanded:
                 collector.may_be_idle = True
@@ -176,11 +195,12 @@ class ScanAssembler:
 
     def advance(self, now: int) -> list[Scan]:
         """Call it often. Returns the scans that have ended since the last call."""
+        self.cycles.advance(now)
         if self.blank and abs(now - self.blank[1]) > 2 * BLANK_WAIT:
             self.release_blank()
         if collector := self.open:
             self.place(collector, now)
-            if collector.error and not collector.delivered:
+            if collector.error and not collector.commanded:
                 self.deliver(collector)  # a refusal does not wait for the scan's end
             if self.open and not collector.commanded and abs(now - (self.profile_at or 0)) > PAUSE:
                 self.close()
@@ -193,39 +213,7 @@ class ScanAssembler:
 
     def deliver(self, collector: Collector) -> None:
         if not (collector.delivered or collector.idle):
-            self.finished.append(collector.scan(self.track.frame))
+            stamp, arrived = collector.began
+            ticket = collector.ticket or self.cycles.ticket_at(stamp + self.offset, arrived)
+            self.finished.append(replace(collector.scan(self.track.frame), ticket=ticket))
         collector.delivered = True
-
-
-def inspect_scan(
-    inspector: HoleInspector,
-    scan: Scan,
-    work_frame: str,
-    lookup: Callable[[str, str, int], Array],
-    **overrides: Any,
-) -> tuple[Scan, Inspection]:
-    """The scan in the work frame, and its holes. `lookup` gives a frame's pose in another."""
-    if scan.error:
-        raise CloudError(scan.error)
-    if work_frame and work_frame != scan.frame and len(scan.points):
-        pose = lookup(work_frame, scan.frame, scan.stamp)
-        if scan.first_stamp is not None and not np.allclose(
-            pose,
-            lookup(work_frame, scan.frame, max(scan.first_stamp, scan.stamp - 5 * SECOND)),
-            atol=1e-5,
-        ):
-            raise PoseError(f"the work frame {work_frame} moved in {scan.frame} during the scan")
-        toward = np.reshape(
-            inspector.settings.toward_sensor if scan.toward is None else scan.toward, (-1, 3)
-        )
-        valid = np.where(scan.points.any(1, keepdims=True), scan.points, np.nan)
-        with np.errstate(invalid="ignore"):
-            scan = replace(
-                scan, frame=work_frame, points=apply(pose, valid), toward=toward @ pose[:3, :3].T
-            )
-    overrides |= {} if scan.speed is None else {"speed": scan.speed}
-    inspection = inspector.inspect(scan.points, toward=scan.toward, passes=scan.passes, **overrides)
-    if scan.dropped:
-        lost = f"{scan.dropped} of {scan.profiles} profiles were dropped"
-        inspection = replace(inspection, reason=f"{inspection.reason}; {lost}")
-    return scan, inspection

@@ -5,6 +5,7 @@ from recordings import cloud, events, nanoseconds, pose
 
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.transforms import rigid, to_pose
+from forge_perception.cycles.settings import FinishSettings
 from forge_perception.holes.scan import collector
 from forge_perception.holes.scan.assembly import ScanAssembler
 from forge_perception.holes.settings import ScanSettings
@@ -58,12 +59,11 @@ def test_a_pause_in_profiles_ends_a_scan_unless_it_was_started_by_service():
     timed = travel(0, 1) + travel(3.5, 4.5)
     assert [scan.profiles for scan in play(assembler(), timed, 7)] == [100, 100]
     started = assembler()
-    started.start()
+    started.cycles.start(nanoseconds(0), len, FinishSettings())
     assert play(started, timed, 60) == []
-    ticket = started.finish()
-    assert [(scan.ticket, scan.profiles) for scan in started.advance(nanoseconds(62))] == [
-        (ticket, 200)
-    ]
+    started.cycles.finish(nanoseconds(62), len, FinishSettings())
+    (scan,) = play(started, travel(62.1, 62.2))
+    assert (scan.ticket.replies, scan.profiles) == ([len], 200)
 
 
 def test_a_pause_in_motion_ends_a_scan_and_standing_still_makes_none():

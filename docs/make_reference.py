@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forge_perception.cli.parser import build_parser
 from forge_perception.forging.result import MEANINGS, Reason
-from forge_perception.ros.settings import PARAMETERS
+from forge_perception.params.nodes import PARAMETERS
 
 PAGE = Path(__file__).with_name("reference.md")
 MARK = "<!-- Generated from here on by docs/make_reference.py. -->\n"

@@ -6,13 +6,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from forge_perception.errors import SettingsError
-from forge_perception.storage import replacing
+from forge_perception.params.file import write_params as write_params
 
 UNITS = {"m": 1.0, "mm": 0.001}
-PATHS = ("model", "die", "nominals", "output_dir")  # in a parameters file, relative to that file
 
 
 def setting(
@@ -44,12 +41,12 @@ def checked(name: str, value: Any, default: Any, rules: Any) -> Any:
     if isinstance(default, bool):
         valid, wanted = isinstance(value, bool), "true or false"
     elif isinstance(default, str):
-        # YAML reads a serial such as 1234 as a number.
         value = "" if value is None else str(value) if isinstance(value, Path | int) else value
         valid = isinstance(value, str) and value in (rules["choices"] or [value])
         wanted = " or ".join(rules["choices"]) or "text"
     elif isinstance(default, tuple):
-        value = tuple(value) if hasattr(value, "__iter__") else (value,)
+        is_list = hasattr(value, "__iter__") and not isinstance(value, str)
+        value = tuple(value) if is_list else (value,)
         valid = len(value) in (0, rules["size"]) and all(map(number, value))
         wanted = f"{rules['size']} numbers"
         value = tuple(map(float, value)) if valid else value
@@ -100,53 +97,7 @@ class StreamSettings(Settings):
     )
 
 
-def sections_for(path: Path, node: str) -> list[dict[str, Any]]:
-    """Those of a ROS parameters file for a node of that name, in any namespace, as typed."""
-    try:
-        sections = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise SettingsError(f"{path}: {error}") from error
-    found: list[dict[str, Any]] = []
+def read_params(path: Path, kind: str) -> dict[str, Any]:
+    from forge_perception.params import values
 
-    def visit(name: str, section: Any) -> None:
-        for key, value in section.items() if isinstance(section, dict) else ():
-            if key != "ros__parameters":
-                visit(str(key), value)
-            elif name.rsplit("/", 1)[-1] in (node, "**", "*") and isinstance(value, dict):
-                found.append(value)
-
-    visit("", sections)
-    return found
-
-
-def beside(file: Path, key: str, value: Any) -> Any:
-    """A value from that parameters file, made absolute if it is a path."""
-    if key not in PATHS or not isinstance(value, str | int) or value == "":
-        return value
-    return str(file.absolute().parent / Path(str(value)).expanduser())
-
-
-def read_params(path: Path, node: str) -> dict[str, Any]:
-    if not (found := sections_for(path, node)):
-        raise SettingsError(f"{path}: has no ros__parameters for {node}")
-    return {key: beside(path, key, value) for section in found for key, value in section.items()}
-
-
-def write_params(path: Path, nodes: dict[str, dict[str, Any]]) -> None:
-    """Paths within the file's folder are written relative to it, so that it can be copied."""
-
-    def stored(key: str, value: Any) -> Any:
-        if key not in PATHS or not value:
-            return value
-        target, folder = Path(value).expanduser().resolve(), path.resolve().parent
-        return str(target.relative_to(folder) if target.is_relative_to(folder) else target)
-
-    sections = {
-        f"/**/{node}": {"ros__parameters": {key: stored(key, each) for key, each in values.items()}}
-        for node, values in nodes.items()
-    }
-    with replacing(path) as scratch:
-        scratch.write_text(
-            yaml.safe_dump(sections, default_flow_style=None, allow_unicode=True, width=1000),
-            "utf-8",
-        )
+    return values.read_params(path, kind)

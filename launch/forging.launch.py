@@ -1,5 +1,6 @@
 """Starts the forging segmenter and the hole inspector, on the real drivers or a simulated cell."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -19,6 +20,7 @@ from launch_ros.actions import Node
 from launch_ros.substitutions import ExecutableInPackage
 
 PACKAGE = "forge_perception"
+CANNOT_START = 2  # a node's exit code for bad parameters or files, which no restart would mend
 SWITCHES = {
     "segmenter": ("true", "start forging_segmenter"),
     "inspector": ("true", "start hole_inspector"),
@@ -41,6 +43,11 @@ OTHERS = {
 }
 
 
+def stop_if_misconfigured(event: ProcessExited, context: LaunchContext) -> None:
+    if event.returncode == CANNOT_START and not context.is_shutdown:
+        raise RuntimeError(f"{event.process_name} cannot start; its own error says why")
+
+
 def start(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     on = {name: given[name].lower() == "true" for name in SWITCHES}
@@ -53,18 +60,24 @@ def start(context: LaunchContext) -> list[Action]:
     for path in own_files:
         if not path.is_file():  # launch_ros would only warn, and the nodes would run uncalibrated
             raise FileNotFoundError(f"params_file {path}: no such file")
-    cell = Path(tempfile.mkdtemp(prefix="forge_cell_")) if on["sim"] else None
-    files = [config / "forging.yaml", *([cell / "cell.yaml"] if cell else []), *own_files]
+    scratch = Path(tempfile.mkdtemp(prefix="forge_cell_"))
+    tidy = OnShutdown(on_shutdown=lambda *_: shutil.rmtree(scratch, ignore_errors=True))
+    files = [config / "forging.yaml", *([scratch / "cell.yaml"] if on["sim"] else []), *own_files]
     clock = [{"use_sim_time": True}] if on["use_sim_time"] else []
 
     def node(name: str, remappings: dict[str, str]) -> Node:
+        restart_file = json.dumps(str(scratch / f"{name}.json"), ensure_ascii=False)
         return Node(
             package=PACKAGE,
             executable=name,
             namespace=given["namespace"] or None,
             parameters=[*map(str, files), *clock],
             remappings=list(remappings.items()),
+            ros_arguments=["-p", f"restart_file:={restart_file}"],
             output="screen",
+            respawn=True,
+            respawn_delay=1.0,
+            on_exit=stop_if_misconfigured,
         )
 
     nodes: list[Action] = []
@@ -85,14 +98,14 @@ def start(context: LaunchContext) -> list[Action]:
                 parameters=[{"use_sim_time": on["use_sim_time"]}],
             )
         )
-    if cell is None:
-        return nodes
+    if not on["sim"]:
+        return [RegisterEventHandler(tidy), *nodes]
 
     remappings = {default.lstrip("/"): names[name] for name, (default, _) in DRIVERS.items()}
     nodes.append(node("sim_cell", remappings))
     program = ExecutableInPackage("forge-perception", PACKAGE)
     calibrate = ExecuteProcess(
-        cmd=[program, "simulate", "cell", "--out", str(cell)], output="screen"
+        cmd=[program, "simulate", "cell", "--out", str(scratch)], output="screen"
     )
 
     def calibrated(event: ProcessExited, context: LaunchContext) -> list[Action]:
@@ -100,7 +113,6 @@ def start(context: LaunchContext) -> list[Action]:
             return []
         return [Shutdown(reason="the simulated cell failed")] if event.returncode else nodes
 
-    tidy = OnShutdown(on_shutdown=lambda *_: shutil.rmtree(cell, ignore_errors=True))
     proceed = OnProcessExit(target_action=calibrate, on_exit=calibrated)
     return [RegisterEventHandler(proceed), RegisterEventHandler(tidy), calibrate]
 

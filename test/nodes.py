@@ -57,8 +57,9 @@ def cloud(points, frame="camera", stamp=None):
 
 
 class Rig:
-    def __init__(self, node, name, process):
-        self.node, self.name, self.process = node, name, process
+    def __init__(self, node, name, start):
+        self.node, self.name, self.start, self.process = node, name, start, start()
+        self.clients = {}
         self.health = node.listen(DiagnosticArray, "/diagnostics")
         self.topic = "state" if name == "forging_segmenter" else "verdict"
         self.input = None
@@ -98,7 +99,9 @@ class Rig:
         return values_of(self.at_stamp(self.answers, message))
 
     def call_async(self, service, kind=Trigger, **request):
-        client = self.node.create_client(kind, f"{self.name}/{service}")
+        if service not in self.clients:
+            self.clients[service] = self.node.create_client(kind, f"{self.name}/{service}")
+        client = self.clients[service]
         self.until(client.service_is_ready)
         return client.call_async(kind.Request(**request))
 
@@ -110,6 +113,20 @@ class Rig:
     def set(self, name, value):
         parameter = Parameter(name, value=value).to_parameter_msg()
         return self.call("set_parameters", SetParameters, parameters=[parameter]).results[0]
+
+    def kill_and_restart(self):
+        started = self.diagnosed("")["started"]
+        self.process.kill()
+        self.process.wait()
+        self.process = self.start()
+        self.until(lambda: self.diagnosis().get("started", started) != started)
+        self.reconnect()
+
+    def reconnect(self):
+        """DDS takes many seconds to forget a dead process, so wait for word from the new one."""
+        self.health.clear()
+        self.until(lambda: "no publisher" not in (self.diagnosis()["message"] or "no publisher"))
+        self.pause(0.5)
 
     def diagnosis(self):
         name = f"{self.node.get_namespace()}/{self.name}"
@@ -123,7 +140,7 @@ class Rig:
 
     def diagnosed(self, text):
         self.health.clear()
-        self.until(lambda: text in self.diagnosis()["message"])
+        self.until(lambda: "level" in self.diagnosis() and text in self.diagnosis()["message"])
         return self.diagnosis()
 
 
@@ -133,6 +150,6 @@ def running(name, *arguments, environment=None, **parameters):
     with ExitStack() as stack:
         node = stack.enter_context(controller(namespace))
         words = command(name, parameters, {"__ns": namespace}, *map(str, arguments))
-        process = stack.enter_context(started(words, env=os.environ | (environment or {})))
-        yield Rig(node, name, process)
-    assert process.returncode == 0
+        environment = os.environ | (environment or {})
+        yield (rig := Rig(node, name, lambda: stack.enter_context(started(words, env=environment))))
+    assert rig.process.returncode == 0

@@ -15,7 +15,7 @@ from forge_perception.cloud.transforms import from_pose, to_pose
 from forge_perception.errors import CloudError
 from forge_perception.holes.scan import calibration
 from forge_perception.holes.scan.calibration import Observation, reference_hole
-from forge_perception.settings import write_params
+from forge_perception.params.file import write_params
 
 ROUNDS = 6
 MAX_RESIDUAL = 0.0005  # m; a calibration that fits worse than this is not written

@@ -17,9 +17,9 @@ from forge_perception.forging.network.architecture import CLASSES
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.measure.circle import Circle
+from forge_perception.params.values import read_params
 from forge_perception.report.pictures import frames_picture, holes_picture
 from forge_perception.report.records import hole_table, table_record
-from forge_perception.settings import read_params
 from forge_perception.sim.cell import CYCLE, SimulatedCell
 from forge_perception.sim.settings import CellSettings
 
@@ -36,7 +36,7 @@ def run_directly(cell: SimulatedCell, params: Path) -> tuple[dict[int, Answer], 
         k: (str(each.state), each.reason, each.labels.view([("label", "u1")]))
         for k, each in enumerate(results)
     }
-    return frames, (inspection.verdict, inspection.reason, hole_table(inspection))
+    return frames, (str(inspection.verdict), inspection.reason, hole_table(inspection))
 
 
 def report_frames(cell: SimulatedCell, frames: dict[int, Answer], picture: Path) -> bool:

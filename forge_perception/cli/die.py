@@ -24,12 +24,15 @@ from forge_perception.forging.reference.calibrate import calibrate_die
 from forge_perception.forging.reference.die import Die
 from forge_perception.forging.reference.die_file import read_die
 from forge_perception.forging.reference.frames import MAX_FRAMES
+from forge_perception.forging.reference.stage import Stage
 from forge_perception.forging.reference.teach import check_names, teach_stage
 from forge_perception.forging.result import CALIBRATE
 from forge_perception.forging.settings import SegmenterSettings
+from forge_perception.params.file import params_text
 from forge_perception.report.die_picture import die_picture
 from forge_perception.ros.running import NO_ROS
-from forge_perception.settings import UNITS, check_pose, write_params
+from forge_perception.settings import UNITS, check_pose
+from forge_perception.storage import bytes_of, write_together
 
 BAG_FRAMES = 10  # taken from a bag by default
 
@@ -91,6 +94,15 @@ def describe(die: Die) -> None:
     )
 
 
+def die_files(
+    die: Die, path: Path, picture: Path, settings: SegmenterSettings, stage: Stage | None = None
+) -> dict[Path, bytes]:
+    return {
+        picture: bytes_of(lambda file: die_picture(file, die, settings, stage), ".png"),
+        path: bytes_of(die.write, ".npz"),
+    }
+
+
 def calibrate(options: Namespace) -> None:
     params = node_params(options, "forging_segmenter")
     for outdated in ("sensor_pose", "workspace", "die"):  # all of another work frame
@@ -105,9 +117,10 @@ def calibrate(options: Namespace) -> None:
     own = {"work_frame": settings.die_frame, "die": str(die_file)}
     own |= {"model": settings.model} if settings.model else {}
     own |= {"unit": options.unit} if options.unit and not options.inputs else {}
-    die.write(die_file)
-    write_params(options.out, {"forging_segmenter": params | own})
-    die_picture(picture, die, settings)
+    write_together(
+        die_files(die, die_file, picture, settings)
+        | {options.out: params_text(options.out, {"forging_segmenter": params | own})}
+    )
     describe(die)
     if not die.top_view.impressions:
         say("No empty impression is certain. If the die has one, is something lying in it?")
@@ -141,9 +154,8 @@ def teach(options: Namespace) -> None:
         die = teach_stage(
             die, options.station, frames, options.stage, mesh, grasp, settings, limits
         )
-    die.write(path)
     stage = die.stage(options.station, options.stage)
-    die_picture(picture, die, settings, stage)
+    write_together(die_files(die, path, picture, settings, stage))
     describe(die)
     size = " x ".join(f"{each * 1e3:.0f}" for each in stage.extent)
     say(

@@ -5,9 +5,8 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from forge_perception.errors import SettingsError
-from forge_perception.ros.settings import PARAMETERS
-from forge_perception.settings import Settings, read_params
+from forge_perception.params.values import read_params
+from forge_perception.settings import Settings
 
 Kind = TypeVar("Kind", bound=Settings)
 PASSED, FAILED, ERROR, UNDECIDED = 0, 1, 2, 3
@@ -37,15 +36,7 @@ def add_settings(parser: ArgumentParser, kind: type[Settings], skip: tuple[str, 
 
 
 def node_params(options: Namespace, node: str) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    known = {field.name for kind in PARAMETERS[node] for field in fields(kind)} | {"use_sim_time"}
-    for path in options.params or ():
-        values |= read_params(path, node)
-        if strange := set(values) - known:
-            raise SettingsError(
-                f"{path}: {node} has no parameter {', '.join(sorted(map(str, strange)))}"
-            )
-    return values
+    return read_params(options.params or (), node, getattr(options, "node", ""))
 
 
 def settings_of(kind: type[Kind], options: Namespace, params: dict[str, Any] | None = None) -> Kind:

@@ -17,13 +17,14 @@ from forge_perception.cloud.files import is_bag, write_labeled
 from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import apply
+from forge_perception.cycles.order import StampOrder
 from forge_perception.forging.messages import segment_message
-from forge_perception.forging.result import Segmentation
+from forge_perception.forging.result import Reason, Segmentation
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.report.records import Record, segmentation_record, to_json
 from forge_perception.settings import UNITS, StreamSettings
-from forge_perception.storage import replacing
+from forge_perception.storage import bytes_of, write_together
 
 
 def draw(path: Path, points: Array, result: Segmentation, classes: tuple[str, ...]) -> None:
@@ -48,10 +49,11 @@ def segment(options: Namespace) -> int:
         return facts, cloud.points, segmenter.segment(cloud.points)
 
     def from_message(
-        message: Any, facts: Record, frames: RecordedFrames
+        message: Any, facts: Record, frames: RecordedFrames, stale: str
     ) -> tuple[Record, Array, Segmentation]:
         points = decode(message, UNITS[facts["unit"]])
         result = segment_message(segmenter, message, points, work_frame, frames.pose)
+        result = segmenter.withhold(result, Reason.STALE_FRAME, stale) if stale else result
         return (
             facts | {"stamp": stamp_of(message), "frame": message.header.frame_id},
             points,
@@ -68,11 +70,11 @@ def segment(options: Namespace) -> int:
                 bag.cloud_topic(options.topic),
                 bag_unit(bag, options, params),
             )
-            clouds = (
-                message for name, _, message in bag.with_frames(topic, frames, []) if name == topic
-            )
-            for number, message in enumerate(clouds, 1):
-                yield Item(number, partial(from_message, message, facts, frames))
+            order = StampOrder()
+            clouds = (each for each in bag.with_frames(topic, frames, []) if each[0] == topic)
+            for number, (_, recorded, message) in enumerate(clouds, 1):
+                stale = order.check(stamp_of(message), recorded)
+                yield Item(number, partial(from_message, message, facts, frames, stale))
 
     def finish(
         source: str, stem: str, facts: Record, points: Array, result: Segmentation
@@ -80,10 +82,15 @@ def segment(options: Namespace) -> int:
         record = segmentation_record(result, segmenter, {"source": source} | facts)
         if options.out:
             cloud, picture, data = (options.out / (stem + suffix) for suffix in suffixes)
-            write_labeled(cloud, points, result.labels)
-            draw(picture, points, result, segmenter.classes)
-            with replacing(data) as scratch:
-                scratch.write_text(to_json(record))
+            label = partial(write_labeled, points=points, labels=result.labels)
+            paint = partial(draw, points=points, result=result, classes=segmenter.classes)
+            write_together(
+                {
+                    cloud: bytes_of(label, cloud.suffix),
+                    picture: bytes_of(paint, picture.suffix),
+                    data: to_json(record).encode(),
+                }
+            )
         counts = ", ".join(f"{count:,} {name}" for name, count in record["counts"].items())
         lines = [f"  {result.state}: {result.reason}"]
         lines += [

@@ -33,6 +33,8 @@ class Reason(TextEnum):
     TOOL = "tool"
     HIDDEN = "hidden"
     BLANK_PATCH = "blank_patch"
+    STALE_FRAME = "stale_frame"
+    CAPTURE_FAILED = "capture_failed"
 
     @property
     def code(self) -> int:
@@ -52,6 +54,8 @@ MEANINGS = {
     Reason.TOOL: "tongs or a gripper reach into the die space",
     Reason.HIDDEN: "too little of the part or of the empty seat is in sight",
     Reason.BLANK_PATCH: "a patch without points could hide a workpiece",
+    Reason.STALE_FRAME: "the frame is a repeated one, or older than one before it",
+    Reason.CAPTURE_FAILED: "the camera's driver reported a failure, or did not reply",
 }
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import apply, from_pose, rigid, turn
+from forge_perception.errors import SettingsError
 from forge_perception.forging.network.architecture import CLASSES, Label
 from forge_perception.forging.network.labeler import Labeler
 from forge_perception.forging.preprocess.crop import crop_and_level
@@ -21,8 +22,10 @@ from forge_perception.forging.state.decision import judge, refusal
 from forge_perception.forging.state.evidence import die_moved, gather
 from forge_perception.forging.state.residual import Residual
 from forge_perception.forging.warm_up import warm_up_die
-from forge_perception.machine import keep_freed_blocks, one_blas_thread
+from forge_perception.machine import one_blas_thread
 from forge_perception.stopwatch import Stopwatch
+
+MAX_WORKSPACE = 20.0  # m from the die; no camera sees that far
 
 
 def wrong_unit(points: Array) -> str:
@@ -59,6 +62,8 @@ class Segmenter(Labeler):
     def __init__(self, settings: SegmenterSettings | None = None, **overrides: Any) -> None:
         given = overrides.pop("die") if isinstance(overrides.get("die"), Die) else None
         self.settings = replace(settings or SegmenterSettings(), **overrides)
+        if max(map(abs, corners := self.settings.workspace), default=0) > MAX_WORKSPACE:
+            raise SettingsError(f"workspace is in metres, and {corners} looks like millimetres")
         super().__init__(self.settings)
         pose = from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else None
         self.die: Die | None = given
@@ -67,7 +72,6 @@ class Segmenter(Labeler):
         self.workspace = np.array([-self.extent / 2, self.extent / 2])
         if self.settings.workspace:
             self.workspace = np.clip(np.reshape(self.settings.workspace, (2, 3)), *self.workspace)
-        keep_freed_blocks()
         self.warm_up()
 
     @property
@@ -131,6 +135,11 @@ class Segmenter(Labeler):
             sensor_pose=sensor_pose,
             times=watch.laps,
         )
+
+    def withhold(self, result: Segmentation, code: Reason, text: str) -> Segmentation:
+        """For a frame that may not show the die as it is now: its labels, and no state."""
+        judgement = refusal(self.die, self.settings, code, text)
+        return replace(result, **vars(judgement), workpieces=[], cavities=[])
 
     def compare(
         self, die: Die, cloud: Array, sensor_pose: Array, watch: Stopwatch

@@ -6,21 +6,26 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime, timezone
+from functools import partial
 from typing import Any, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.task import Future
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
 from forge_perception.arrays import Array
+from forge_perception.cycles.answers import Answer, Reply, answer, first_cycle
 from forge_perception.errors import ForgeError, PoseError
+from forge_perception.params.file import Section
+from forge_perception.params.nodes import NodeSettings
 from forge_perception.ros.intake import Intake
 from forge_perception.ros.messages import ERROR, OK, WARN, header_at, status_message
 from forge_perception.ros.parameters import Parameters
-from forge_perception.ros.settings import NodeSettings
 from forge_perception.ros.transforms import TfFrames
 from forge_perception.ros.worker import Worker
 from forge_perception.settings import PipelineSettings, Settings, cores
@@ -28,6 +33,7 @@ from forge_perception.settings import PipelineSettings, Settings, cores
 Pipeline = TypeVar("Pipeline", bound=PipelineSettings)
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 MAX_BACKLOG = 1000  # refusals that wait for the worker
+RESTART_WARNING = 60.0  # s after a restart in which the diagnostics warn of it
 
 
 class PerceptionNode(LifecycleNode):
@@ -38,20 +44,21 @@ class PerceptionNode(LifecycleNode):
 
     depth: int  # of the input's queue
     tick_period: float
-    answer: tuple[str, str]  # the topic that has one message for every input, and its key
+    answer_topic: str  # has one message for every cycle, whose first key has its name
     pipeline: Any = None
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, files: Sequence[list[Section]]) -> None:
         super().__init__(name)
-        self.parameters = Parameters(self, name, self.check)
+        self.parameters = Parameters(self, name, files, self.check, self.changed)
         self.outputs: dict[str, Any] = {}
         self.undo: list[Callable[[], Any]] = []  # what deactivating takes back, last first
         self.intake: Intake | None = None
         self.tf: TfFrames | None = None
-        self.cycle = 0
+        self.started = datetime.now(timezone.utc)
+        self.cycle = first_cycle(self.started.timestamp()) - 1
         self.trouble = self.failure = ""
         self.times: dict[str, float] = {}
-        self.counts: dict[str, int] = {"refused": 0}
+        self.counts: dict[str, int] = {"cycles": 0, "refused": 0}
         self.answered: deque[float] = deque(maxlen=10)
         self.callbacks: deque[Callable[[], None]] = deque()
         self.wake = self.create_guard_condition(self.run_callbacks)
@@ -67,6 +74,9 @@ class PerceptionNode(LifecycleNode):
 
     def check(self, settings: Settings) -> None:
         """Refuses changed parameters with a ForgeError."""
+
+    def changed(self) -> None:
+        """Follows a change of parameters."""
 
     def build(self) -> dict[str, Any]:
         """Sets `pipeline`, and returns the outputs' names and types."""
@@ -85,6 +95,9 @@ class PerceptionNode(LifecycleNode):
     def faults(self) -> list[str]:
         """Present causes of silence or loss, the gravest first."""
         raise NotImplementedError
+
+    def now(self) -> int:
+        return int(self.get_clock().now().nanoseconds)
 
     def sharing_cores(self, settings: Pipeline) -> Pipeline:
         return replace(settings, threads=settings.threads or min(max(cores() // 2, 1), 4))
@@ -105,7 +118,7 @@ class PerceptionNode(LifecycleNode):
 
     def on_configure(self, state: Any) -> Any:
         def configure() -> None:
-            outputs = self.build() | {self.answer[0]: DiagnosticArray}
+            outputs = self.build() | {self.answer_topic: DiagnosticArray}
             for name, kind in outputs.items():
                 self.outputs[name] = self.create_publisher(
                     kind, f"~/{name}", 5 if kind is PointCloud2 else 100
@@ -151,17 +164,24 @@ class PerceptionNode(LifecycleNode):
         timer = self.create_timer(period, callback, clock=self.steady)
         self.undo.append(lambda: self.destroy_timer(timer))
 
-    def serve(self, name: str, handler: Callable[[], Any]) -> None:
-        """A Trigger whose coroutine gives (success, message), and may wait without blocking."""
+    def serve(self, name: str, handler: Callable[[Reply], None]) -> None:
+        """A Trigger whose handler may keep the reply, and give it later on the executor."""
 
-        async def reply(_: Any, response: Any) -> Any:
-            active = self.intake is not None
-            response.success, response.message = (
-                await handler() if active else (False, "the node is not active")
-            )
+        async def respond(_: Any, response: Any) -> Any:
+            if self.intake is None:
+                response.message = "the node is not active"
+                return response
+            future = Future()
+
+            def reply(result: Answer) -> None:
+                future.set_result(result)
+                self.wake.trigger()  # the response is sent on the executor's next turn
+
+            handler(reply)
+            response.success, response.message = await future
             return response
 
-        self.create_service(Trigger, f"~/{name}", reply, callback_group=ReentrantCallbackGroup())
+        self.create_service(Trigger, f"~/{name}", respond, callback_group=ReentrantCallbackGroup())
 
     def on_executor(self, callback: Callable[[], None]) -> None:
         self.callbacks.append(callback)
@@ -170,7 +190,6 @@ class PerceptionNode(LifecycleNode):
     def run_callbacks(self) -> None:
         while self.callbacks:
             self.callbacks.popleft()()
-            self.wake.trigger()  # a reply that the callback completed is sent on the next turn
 
     def listen_to_tf(self, came: Callable[[list[int]], None] = lambda _: None) -> None:
         """Where tf2 is absent, only a cloud that needs a transform is refused."""
@@ -209,9 +228,10 @@ class PerceptionNode(LifecycleNode):
         reason: str,
         level: Any,
         values: dict[str, Any],
+        replies: list[Reply],
         parts: Sequence[Any] = (),
-    ) -> str:
-        """Publishes the cycle's state or verdict, and returns it as a service's reply.
+    ) -> None:
+        """Publishes the cycle's state or verdict, and replies with it.
 
         `parts` are further statuses, which follow the first.
         """
@@ -219,16 +239,19 @@ class PerceptionNode(LifecycleNode):
         if trouble and len({re.sub(r"[\d,.]+", "", each) for each in (trouble, self.trouble)}) > 1:
             self.get_logger().warning(trouble)  # once, however often it recurs with other figures
         self.trouble = trouble
+        self.counts["cycles"] += 1
         self.counts["refused"] += bool(trouble)
         self.answered.append(time.monotonic())
-        values = {self.answer[1]: word, "reason": reason, "cycle": self.cycle} | values
+        values = {self.answer_topic: word, "reason": reason, "cycle": self.cycle} | values
         message = status_message(header, self.get_fully_qualified_name(), level, word, values)
         message.status.extend(parts)
-        self.outputs[self.answer[0]].publish(message)
-        return f"{word} (cycle {self.cycle}): {reason}"
+        self.outputs[self.answer_topic].publish(message)
+        for reply in replies:
+            self.on_executor(partial(reply, answer(word, reason, self.cycle)))
 
     def diagnose(self) -> None:
-        values: dict[str, Any] = {"cycles": self.cycle} | self.counts
+        values: dict[str, Any] = {**self.counts, "restarts": self.parameters.restarts}
+        values["started"] = self.started.isoformat(timespec="seconds")
         level, message = (ERROR, self.failure) if self.failure else (WARN, "not active")
         if self.pipeline:
             values |= {
@@ -254,7 +277,10 @@ class PerceptionNode(LifecycleNode):
             values |= {
                 f"{stage}_ms": f"{seconds * 1e3:.2f}" for stage, seconds in self.times.items()
             }
-        header = header_at(self.get_clock().now().nanoseconds, "")
+        uptime = (datetime.now(timezone.utc) - self.started).total_seconds()
+        if self.parameters.restarts and uptime < RESTART_WARNING:
+            level, message = max(level, WARN), f"the node died and was restarted; {message}"
+        header = header_at(self.now(), "")
         self.health.publish(
             status_message(header, self.get_fully_qualified_name(), level, message, values)
         )

@@ -12,10 +12,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 
+from forge_perception.cycles.captures import Frame
+from forge_perception.cycles.settings import CaptureSettings
 from forge_perception.errors import CloudError
-from forge_perception.ros.capture import Capturer
+from forge_perception.ros.camera import Camera
 from forge_perception.ros.intake import Intake
-from forge_perception.ros.settings import CaptureSettings
 
 
 class Controller(Node):
@@ -68,12 +69,14 @@ def started(command: list[str], **options: Any) -> Iterator["subprocess.Popen[by
 def one_cloud(topic: str, capture_service: str, timeout: float = 20.0) -> Any:
     """The next cloud on a live topic, asking the driver for one if it has that service."""
     with controller() as node:
-        received: list[Any] = []
-        intake = Intake(node, PointCloud2, topic, 1, received.append)
-        settings = CaptureSettings(capture_service, capture_rate=0.3, capture_timeout=3.0)
-        capturer = Capturer(node, lambda: settings)
+        frames: list[Frame] = []
+        settings = CaptureSettings(capture_service, capture_rate=0.3)
+        camera = Camera(node, lambda: settings, frames.append)
+        intake = Intake(node, PointCloud2, topic, 1, camera.receive)
         node.create_timer(0.1, intake.follow)
-        node.create_timer(0.5, lambda: capturer.tick(intake.publishers))
-        if not node.wait(lambda: received, timeout):
-            raise CloudError(intake.silence(0))
-        return received[0]
+        node.create_timer(0.5, lambda: camera.tick(intake.publishers))
+        if not node.wait(lambda: frames, timeout):
+            raise CloudError(camera.captures.trouble or intake.silence(0))
+        if frames[0].failure:
+            raise CloudError(frames[0].failure)
+        return frames[0].data

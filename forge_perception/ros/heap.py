@@ -2,22 +2,44 @@
 
 import ctypes
 import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 LIBC = ctypes.CDLL(None)
 GLIBC = hasattr(LIBC, "malloc_trim")
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-FAST_DDS_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES", "FASTDDS_DEFAULT_PROFILES", "RMW_FASTRTPS_")
+PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+OUR_WRITER = b'profile_name="forge_perception_writer"'
 
 
-def free_delivered_messages() -> None:
-    """Call it before ROS starts. Whoever has set up Fast DDS for themselves keeps their setup."""
-    own = any(value for name, value in os.environ.items() if name.startswith(FAST_DDS_SETTINGS))
-    if not (own or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()):
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(
-            Path(__file__).with_name("dds_memory.xml")
-        )
-        os.environ["RMW_FASTRTPS_USE_QOS_FROM_XML"] = "1"
+def shipped_profile() -> Path:
+    """In the source tree, or under the prefix that the package is installed in."""
+    above = Path(__file__).resolve().parents[2:]
+    folders = [above[0] / "config", *(each / "share/forge_perception/config" for each in above)]
+    paths = [folder / "large_clouds.xml" for folder in folders]
+    return next(filter(Path.is_file, paths), paths[0])
+
+
+@contextmanager
+def freeing_profile() -> Iterator[None]:
+    """Start ROS within it. Whoever has set up Fast DDS for themselves keeps their setup."""
+    named = next(filter(None, map(os.environ.get, PROFILE_VARIABLES)), "")
+    profile = Path(named or "DEFAULT_FASTRTPS_PROFILES.xml")
+    tuned = any(value for name, value in os.environ.items() if name.startswith("RMW_FASTRTPS_"))
+    with ExitStack() as stack:
+        with suppress(OSError):  # the node runs without it, and only holds more memory
+            if not (named or tuned or profile.exists()):
+                # Without its transports: they take 256 MB of /dev/shm, which outlast a crash.
+                transports = rb"(?s)<userTransports>.*</useBuiltinTransports>"
+                profile = Path(stack.enter_context(TemporaryDirectory()), "profile.xml")
+                profile.write_bytes(re.sub(transports, b"", shipped_profile().read_bytes()))
+                os.environ[PROFILE_VARIABLES[0]] = str(profile)
+            if OUR_WRITER in profile.read_bytes():
+                os.environ.setdefault("RMW_FASTRTPS_USE_QOS_FROM_XML", "1")
+        yield
 
 
 def reuse_large_blocks() -> None:

@@ -1,5 +1,6 @@
 """The `hole_inspector` node."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime, timezone
 from functools import partial
@@ -13,11 +14,16 @@ from visualization_msgs.msg import MarkerArray
 from forge_perception.cloud.points import MAX_POINTS
 from forge_perception.cloud.timeline import SECOND
 from forge_perception.cloud.transforms import axes_about, rigid
+from forge_perception.cycles.answers import Reply
+from forge_perception.cycles.settings import FinishSettings
 from forge_perception.holes.inspector import HoleInspector, nominals_of
 from forge_perception.holes.result import Inspection
-from forge_perception.holes.scan.assembly import ScanAssembler, inspect_scan
+from forge_perception.holes.scan.assembly import ScanAssembler
 from forge_perception.holes.scan.collector import Scan
+from forge_perception.holes.scan.inspection import inspect_scan
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
+from forge_perception.params.file import Section
+from forge_perception.params.nodes import ArchiveSettings
 from forge_perception.report.page import file_stem, write_inspection
 from forge_perception.report.records import hole_table, inspection_record, scan_source
 from forge_perception.ros import heap, messages
@@ -25,23 +31,21 @@ from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
 from forge_perception.ros.intake import Intake
 from forge_perception.ros.markers import Drawing, hole_markers
 from forge_perception.ros.messages import ERROR, OK, WARN, header_at
-from forge_perception.ros.scan_requests import Answer, ScanRequests
-from forge_perception.ros.settings import ArchiveSettings
 from forge_perception.ros.typed import TYPES, holes_message
 from forge_perception.settings import Settings
 
 LEVELS = {"pass": OK, "measured": OK, "fail": WARN, "undecided": WARN}
 MAX_WAITING_POINTS = 2 * MAX_POINTS
-Part = tuple[InspectorSettings, str]  # the settings and the output folder, as a scan ended
+Part = tuple[InspectorSettings, str]  # the settings and the output folder
 
 
 class HoleInspectorNode(PerceptionNode):
-    depth, tick_period, answer = 20_000, 0.02, ("verdict", "verdict")
+    depth, tick_period, answer_topic = 20_000, 0.02, "verdict"
     pipeline: HoleInspector
 
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[list[Section]] = ()) -> None:
         self.disk_trouble = ""
-        super().__init__("hole_inspector")
+        super().__init__("hole_inspector", files)
         self.counts["dropped_profiles"] = 0
         self.serve("start_scan", self.start_scan)
         self.serve("finish_scan", self.finish_scan)
@@ -49,6 +53,10 @@ class HoleInspectorNode(PerceptionNode):
     def check(self, settings: Settings) -> None:
         if isinstance(settings, InspectorSettings):
             nominals_of(settings)
+
+    def changed(self) -> None:
+        if self.intake:
+            self.assembler.cycles.set_part(self.part(), self.now())
 
     def build(self) -> dict[str, Any]:
         self.pipeline = HoleInspector(self.sharing_cores(self.parameters[InspectorSettings]))
@@ -62,12 +70,10 @@ class HoleInspectorNode(PerceptionNode):
 
     def begin(self) -> None:
         settings = self.parameters[ScanSettings]
-        self.assembler = ScanAssembler(settings, self.frames)
-        self.requests = ScanRequests(self.assembler)
-        self.parts: dict[int, Part] = {}  # by ticket
+        self.assembler = ScanAssembler(settings, self.frames, self.part())
         self.waiting_points = 0
         self.poses: Intake | None = None
-        self.undo.append(self.requests.abandon)
+        self.undo.append(partial(self.assembler.abandon, "the node was deactivated"))
         if settings.pose_source == "topic":
             self.poses = Intake(self, PoseStamped, "~/pose", 5000, self.assembler.track.add_pose)
             self.undo.append(self.poses.close)
@@ -75,62 +81,50 @@ class HoleInspectorNode(PerceptionNode):
         if settings.pose_source == "tf" or settings.work_frame:
             self.listen_to_tf(self.assembler.track.transforms_came)
 
-    def now(self) -> int:
-        return int(self.get_clock().now().nanoseconds)
-
     def receive(self, message: Any) -> None:
         self.assembler.add_cloud(message, self.now())
         if self.assembler.finished:
-            self.advance()
+            self.submit_scans()
 
     def drain(self) -> None:
         for intake in (self.poses, self.tf and self.tf.moving, self.intake):
             if intake:
                 intake.drain()
 
-    async def start_scan(self) -> Answer:
+    def start_scan(self, reply: Reply) -> None:
         self.drain()
-        self.requests.end_scan()
-        restarted = self.assembler.open is not None and self.assembler.open.commanded
-        self.assembler.start()
-        self.wake.trigger()
-        return True, "scanning; an unfinished scan was discarded" if restarted else "scanning"
+        self.assembler.cycles.start(self.now(), reply, self.parameters[FinishSettings])
 
-    async def finish_scan(self) -> Answer:
+    def finish_scan(self, reply: Reply) -> None:
         self.drain()
-        if self.assembler.open:
-            self.parts.setdefault(self.assembler.open.ticket, self.part())
-        answer: Answer = await self.requests.finish(self.now())
-        return answer
+        self.assembler.cycles.finish(self.now(), reply, self.parameters[FinishSettings])
 
     def part(self) -> Part:
         return self.parameters[InspectorSettings], self.parameters[ArchiveSettings].output_dir
 
     def tick(self) -> None:
         self.drain()
-        if self.intake and self.requests.is_due(self.intake.arrived or 0):
-            self.requests.end_scan()
-        self.advance()
+        self.submit_scans()
 
-    def advance(self) -> None:
+    def submit_scans(self) -> None:
         for scan in self.assembler.advance(self.now()):
-            if self.waiting_points + len(scan.points) > MAX_WAITING_POINTS:
+            if self.waiting_points + scan.size > MAX_WAITING_POINTS:
                 error = "scans come faster than they are inspected"
-                scan = Scan(scan.ticket, scan.stamp, scan.frame, error=error)
-            if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket in self.requests.replies:
-                self.waiting_points += len(scan.points)
-                part = self.parts.pop(scan.ticket, self.part())
-                self.worker.submit(partial(self.process, scan, *part))
+                scan = Scan(scan.stamp, scan.frame, error=error, ticket=scan.ticket)
+            if len(self.worker.jobs) < MAX_BACKLOG or scan.ticket.replies:
+                self.waiting_points += scan.size
+                self.worker.submit(partial(self.process, scan))
                 if scan.profiles:  # the arm is now between scans, so the time is free
                     self.worker.submit(heap.release)
+        self.counts["rejected_clouds"] = self.assembler.cycles.rejected
 
-    def settle(self, ticket: int, points: int, answer: Answer) -> None:
-        self.waiting_points -= points
-        self.parts.pop(ticket, None)
-        self.requests.settle(ticket, answer)
+    def release_points(self, count: int) -> None:
+        self.waiting_points -= count
 
     def faults(self) -> list[str]:
         collector, causes = self.assembler.open, [self.disk_trouble]
+        if collector and (window := self.assembler.cycles.window):
+            causes += [collector.error, "" if window.newest else window.rejected]
         if collector and collector.profiles:
             track = self.assembler.track
             lag = collector.stamp + self.assembler.offset - track.timeline.newest
@@ -142,7 +136,9 @@ class HoleInspectorNode(PerceptionNode):
                 causes.append(f"profiles are being dropped: {collector.drop_cause}")
         return [cause for cause in causes if cause]
 
-    def process(self, scan: Scan, settings: InspectorSettings, output_dir: str) -> None:
+    def process(self, scan: Scan) -> None:
+        ticket, size = scan.ticket, scan.size
+        settings, output_dir = ticket.part
         self.cycle += 1
         self.counts["dropped_profiles"] += scan.dropped
         inspection = None
@@ -154,7 +150,11 @@ class HoleInspectorNode(PerceptionNode):
                 self.lookup,
                 **asdict(settings),
             )
-            self.times, verdict, reason = inspection.times, inspection.verdict, inspection.reason
+            self.times, verdict, reason = (
+                inspection.times,
+                str(inspection.verdict),
+                inspection.reason,
+            )
         except Exception as error:
             verdict, reason = "error", self.explain(error)
         header = header_at(scan.stamp, scan.frame)
@@ -163,9 +163,8 @@ class HoleInspectorNode(PerceptionNode):
             self.publish_holes(header, inspection)
         values = {"serial": settings.serial, "profiles": scan.profiles, "dropped": scan.dropped}
         values |= {"holes": len(inspection.holes)} if inspection else {}
-        reply = self.announce(header, verdict, reason, LEVELS.get(verdict, ERROR), values)
-        answer = verdict in ("pass", "measured"), reply
-        self.on_executor(partial(self.settle, scan.ticket, len(scan.points), answer))
+        self.announce(header, verdict, reason, LEVELS.get(verdict, ERROR), values, ticket.replies)
+        self.on_executor(partial(self.release_points, size))
         if inspection:
             labels = partial(inspection.labels, scan.points)
             self.offer("markers", lambda: hole_markers(header, inspection))

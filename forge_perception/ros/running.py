@@ -5,14 +5,29 @@ import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 from forge_perception.errors import ForgeError
+from forge_perception.params.file import Section, read_argument, read_sections
 from forge_perception.ros import heap
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
 NO_ROS = (
     "rclpy is not installed: source ROS 2, or on x86-64 Linux install this package's `ros` extra"
 )
+
+
+def split_arguments(words: list[str]) -> tuple[list[str], list[list[Section]]]:
+    """The arguments for rcl, and the parameters, which it would misread or drop in silence."""
+    rest, files, remaining = [], [], iter(words)
+    for word in remaining:
+        if word == "--params-file":
+            files.append(read_sections(Path(next(remaining, ""))))
+        elif word in ("-p", "--param"):
+            files.append([read_argument(next(remaining, ""))])
+        else:
+            rest.append(word)
+    return rest, files
 
 
 def run(module: str, name: str) -> int:
@@ -27,17 +42,19 @@ def run(module: str, name: str) -> int:
     # NumPy's matrices here are small, and a pool of its own would only fight torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(2e-4)  # or the worker starves the thread that takes messages
-    heap.free_delivered_messages()
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        node = getattr(import_module(f"forge_perception.ros.{module}"), name)()
+        arguments, files = split_arguments(sys.argv)
+        kind = getattr(import_module(f"forge_perception.ros.{module}"), name)
+        with heap.freeing_profile():
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+            node = kind(files)
     except ForgeError as error:
         print(f"error: {error}", file=sys.stderr)
-        rclpy.shutdown()
+        rclpy.try_shutdown()
         return 2
     node.create_timer(10.0, heap.release)
     executor = SingleThreadedExecutor()

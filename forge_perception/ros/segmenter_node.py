@@ -1,12 +1,12 @@
 """The `forging_segmenter` node."""
 
+from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from rclpy.task import Future
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -15,17 +15,21 @@ from forge_perception.cloud.codec import decode
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.timeline import stamp_of
 from forge_perception.cloud.transforms import rigid
+from forge_perception.cycles.answers import Reply
+from forge_perception.cycles.captures import Frame
+from forge_perception.cycles.settings import CaptureSettings
 from forge_perception.errors import ForgeError, PoseError
 from forge_perception.forging.messages import needs_tf, own_frame, segment_message
 from forge_perception.forging.network.architecture import Label
-from forge_perception.forging.result import Judgement, Reason, Segmentation, State
+from forge_perception.forging.result import Judgement, Reason, Segmentation
 from forge_perception.forging.segmenter import Segmenter
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.forging.state.decision import refusal
+from forge_perception.params.file import Section
 from forge_perception.report.colors import label_colors
 from forge_perception.ros import messages, transforms
 from forge_perception.ros.base import MAX_BACKLOG, PerceptionNode
-from forge_perception.ros.capture import Capturer
+from forge_perception.ros.camera import Camera
 from forge_perception.ros.markers import Drawing, scene_markers
 from forge_perception.ros.messages import header_at
 from forge_perception.ros.scene_messages import (
@@ -35,7 +39,6 @@ from forge_perception.ros.scene_messages import (
     summary_values,
     workpiece_values,
 )
-from forge_perception.ros.settings import CaptureSettings
 from forge_perception.ros.typed import TYPES, scene_message
 from forge_perception.settings import UNITS, StreamSettings
 
@@ -43,16 +46,16 @@ PACKED_COLORS = (np.rint(label_colors() * 255) @ [1 << 16, 1 << 8, 1]).astype(np
 
 
 class ForgingSegmenter(PerceptionNode):
-    depth, tick_period, answer = 8, 0.02, ("state", "state")
+    depth, tick_period, answer_topic = 8, 0.02, "state"
     pipeline: Segmenter
 
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[list[Section]] = ()) -> None:
         self.fixed: Any = None
         self.moving: Any = None
         self.broadcast_from: str | None = None
-        super().__init__("forging_segmenter")
+        super().__init__("forging_segmenter", files)
         self.counts["skipped"] = 0
-        self.serve("capture", self.capture)
+        self.serve("capture", lambda reply: self.camera.ask(reply))
 
     def build(self) -> dict[str, Any]:
         if TYPES and not hasattr(TYPES, "Station"):
@@ -76,35 +79,37 @@ class ForgingSegmenter(PerceptionNode):
         )
 
     def begin(self) -> None:
-        self.capturer = Capturer(self, lambda: self.parameters[CaptureSettings])
-        self.undo.append(self.capturer.close)
+        self.camera = Camera(self, lambda: self.parameters[CaptureSettings], self.submit)
+        self.undo.append(self.camera.close)
         if needs_tf(self.pipeline, self.parameters[StreamSettings].work_frame):
             self.listen_to_tf()
 
     def tick(self) -> None:
-        self.capturer.tick(self.intake.publishers if self.intake else 0)
+        self.camera.tick(self.intake.publishers if self.intake else 0)
 
     def faults(self) -> list[str]:
-        return [self.capturer.trouble] if self.capturer.trouble else []
-
-    async def capture(self) -> tuple[bool, str]:
-        reply: tuple[bool, str] = await self.capturer.ask()
-        return reply
+        return [trouble] if (trouble := self.camera.captures.trouble) else []
 
     def receive(self, message: Any) -> None:
-        arrived, waiters = perf_counter(), self.capturer.claim(stamp_of(message))
+        self.camera.receive(message)
+
+    def submit(self, frame: Frame) -> None:
+        arrived, message = perf_counter(), frame.data
         try:
             points = as_points(decode(message, UNITS[self.parameters[StreamSettings].unit]))
         except Exception as error:
-            if waiters or len(self.worker.jobs) < MAX_BACKLOG:
-                self.worker.submit(
-                    partial(self.refuse, message.header, self.explain(error), waiters)
-                )
+            if frame.replies or len(self.worker.jobs) < MAX_BACKLOG:
+                refuse = partial(self.refuse, message.header, self.explain(error), frame.failure)
+                self.worker.submit(partial(refuse, frame.replies))
             return
-        job = partial(self.process, message, points, arrived, waiters)
-        self.counts["skipped"] += self.worker.submit(job, replaceable=not waiters)
+        # A stale frame must not take the place of a new one, nor any frame that of one asked for.
+        kind = "" if frame.replies else "stale" if frame.stale else "new"
+        self.counts["skipped"] += self.worker.submit(
+            partial(self.process, frame, points, arrived), kind
+        )
 
-    def process(self, message: Any, points: Array, arrived: float, waiters: list[Future]) -> None:
+    def process(self, frame: Frame, points: Array, arrived: float) -> None:
+        message = frame.data
         self.pipeline.settings = self.parameters[SegmenterSettings]
         work_frame, cloud_frame = (
             self.parameters[StreamSettings].work_frame,
@@ -117,14 +122,18 @@ class ForgingSegmenter(PerceptionNode):
                     f"work_frame is the cloud's own frame {cloud_frame}, yet the die has another"
                 )
         except Exception as error:
-            self.refuse(message.header, self.explain(error), waiters)
+            self.refuse(message.header, self.explain(error), frame.failure, frame.replies)
             return
+        if frame.failure:
+            result = self.pipeline.withhold(result, Reason.CAPTURE_FAILED, frame.failure)
+        elif frame.stale:
+            result = self.pipeline.withhold(result, Reason.STALE_FRAME, frame.stale)
         started = perf_counter()
         # An unnamed work frame cannot be published in, so poses stay in the cloud's frame.
         header = header_at(stamp_of(message), work_frame or cloud_frame)
         to_header = result.sensor_pose if work_frame else rigid()
         self.broadcast(message.header, work_frame, result)
-        self.conclude(header, result, waiters, to_header)
+        self.conclude(header, result, frame.replies, to_header)
         self.publish_clouds(message.header, message.height, points, result.labels)
         self.times = result.times | {
             "publish": perf_counter() - started,
@@ -132,13 +141,15 @@ class ForgingSegmenter(PerceptionNode):
         }
         self.offer("markers", lambda: scene_markers(header, result, self.pipeline, to_header))
 
-    def refuse(self, header: Any, reason: str, waiters: list[Future]) -> None:
-        result = refusal(self.pipeline.die, self.pipeline.settings, Reason.BAD_FRAME, reason)
-        self.conclude(header, result, waiters, rigid())
+    def refuse(self, header: Any, reason: str, failure: str, replies: list[Reply]) -> None:
+        """A failed capture is the cause of whatever is wrong with its frame."""
+        code = Reason.CAPTURE_FAILED if failure else Reason.BAD_FRAME
+        result = refusal(self.pipeline.die, self.pipeline.settings, code, failure or reason)
+        self.conclude(header, result, replies, rigid())
         self.offer("markers", lambda: Drawing(header).message)
 
     def conclude(
-        self, header: Any, result: Judgement, waiters: list[Future], to_header: Array
+        self, header: Any, result: Judgement, replies: list[Reply], to_header: Array
     ) -> None:
         """`to_header` takes the input's frame to the header's."""
         self.cycle += 1
@@ -153,9 +164,7 @@ class ForgingSegmenter(PerceptionNode):
         own = self.get_fully_qualified_name()
         stations = [station_status(own, *each, to_header) for each in result.stations.items()]
         state = result.state
-        reply = self.announce(header, str(state), result.reason, LEVELS[state], values, stations)
-        for waiter in waiters:
-            self.on_executor(partial(waiter.set_result, (state != State.UNKNOWN, reply)))
+        self.announce(header, str(state), result.reason, LEVELS[state], values, replies, stations)
 
     def publish_clouds(self, header: Any, height: int, points: Array, labels: Array) -> None:
         def only(label: int) -> Any:

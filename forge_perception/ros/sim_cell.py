@@ -1,7 +1,7 @@
 """The `sim_cell` node: the simulated cell, on the real drivers' topics and in their layouts."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -15,6 +15,7 @@ from std_srvs.srv import Trigger
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.timeline import SECOND
+from forge_perception.params.file import Section
 from forge_perception.ros import messages, transforms
 from forge_perception.ros.messages import header_at
 from forge_perception.ros.parameters import Parameters
@@ -79,9 +80,9 @@ class Arm:
 
 
 class SimCell(Node):
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[list[Section]] = ()) -> None:
         super().__init__("sim_cell")
-        settings = Parameters(self, "sim_cell")[CellSettings]
+        settings = Parameters(self, "sim_cell", files)[CellSettings]
         self.cell = SimulatedCell(settings)
         self.numbers = count()
         self.clouds = [

@@ -10,19 +10,19 @@ Job = Callable[[], None]
 class Worker:
     def __init__(self, failed: Callable[[Exception], None]) -> None:
         self.failed = failed
-        self.jobs: deque[tuple[Job, bool]] = deque()
+        self.jobs: deque[tuple[Job, str]] = deque()
         self.changed = threading.Condition()
         self.stopping = False
         self.thread = threading.Thread(target=self.run, name="worker", daemon=True)
         self.thread.start()
 
-    def submit(self, job: Job, replaceable: bool = False) -> int:
-        """Jobs run in order. A replaceable one ousts its like that wait; returns how many."""
+    def submit(self, job: Job, kind: str = "") -> int:
+        """Jobs run in order. One with a `kind` drops queued jobs of that kind; returns how many."""
         with self.changed:
             before = len(self.jobs)
-            if replaceable:
-                self.jobs = deque(each for each in self.jobs if not each[1])
-            self.jobs.append((job, replaceable))
+            if kind:
+                self.jobs = deque(each for each in self.jobs if each[1] != kind)
+            self.jobs.append((job, kind))
             self.changed.notify()
             return before + 1 - len(self.jobs)
 

@@ -6,7 +6,8 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from forge_perception.cloud.transforms import from_pose, rigid, to_pose, turn
-from forge_perception.settings import read_params, write_params
+from forge_perception.params.file import write_params
+from forge_perception.params.values import read_params
 from forge_perception.sim.cell import HAND_EYE
 from forge_perception.sim.meshes import Mesh
 

@@ -8,7 +8,6 @@ from presses import CAMERA, at, billet, forging, frame, pose
 
 from forge_perception import read_cloud, read_die
 from forge_perception.cloud.transforms import from_pose
-from forge_perception.settings import read_params, write_params
 
 PART = at("left", forging())
 
@@ -86,14 +85,3 @@ def test_a_work_frame_that_tf_knows_gets_the_poses(cli, die_file, tmp_path):
 def test_teach_says_what_it_lacks(cli, cell_files, more, cause):
     code, _, err = cli("teach", "a", cell_files / "finish_forging", *more)
     assert (code, cause in err) == (2, True)
-
-
-def test_paths_in_a_parameters_file_are_relative_to_it(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    paths = {"die": "cell/a.npz", "model": "elsewhere/m", "output_dir": "cell/out"}
-    write_params(tmp_path / "cell/p.yaml", {"node": paths | {"serial": "cell/7", "nominals": ""}})
-    assert "die: a.npz" in (tmp_path / "cell/p.yaml").read_text()
-    monkeypatch.chdir("/")
-    assert read_params(tmp_path / "cell/p.yaml", "node") == {
-        key: str(tmp_path / value) for key, value in paths.items()
-    } | {"serial": "cell/7", "nominals": ""}

@@ -156,10 +156,12 @@ def test_services_frame_a_scan_whose_nominals_and_serial_change_and_whose_files_
 
 @needs("forge_perception_msgs")
 def test_typed_holes_and_a_surface_between_the_services(rig):
-    typed, message = rig.listen(TYPES.HoleArray, "holes"), cloud(PLATE * 1000)
+    typed = rig.listen(TYPES.HoleArray, "holes")
     rig.call("start_scan")
-    cycle = int(rig.ask(message)["cycle"])
-    assert rig.call("finish_scan").message.startswith(f"measured (cycle {cycle})")
+    rig.input.publish(message := cloud(PLATE * 1000))
+    reply = rig.call("finish_scan")
+    cycle = int(values_of(rig.at_stamp(rig.answers, message))["cycle"])
+    assert reply.message.startswith(f"measured (cycle {cycle})")
     holes = rig.at_stamp(typed, message)
     assert (holes.cycle, [round(hole.radius, 4) for hole in holes.holes]) == (
         cycle,
@@ -169,11 +171,19 @@ def test_typed_holes_and_a_surface_between_the_services(rig):
 
 def test_missing_poses_are_named_and_the_next_scan_is_whole(rig):
     rig.call("start_scan")
-    sweep(rig, time.time_ns() + 10**9, keep=lambda y: False)
+    rig.pause(0.6)  # the poses of an earlier scan are now too old
+    sweep(rig, keep=lambda y: False)
     rig.diagnosed("profiles have no pose")
     assert "were dropped" in rig.call("finish_scan").message
     last = sweep(rig)
     assert values_of(rig.at_stamp(rig.answers, last))["holes"] == "4"
+
+
+def test_an_automatic_scan_keeps_its_serial_when_the_next_parts_is_set(rig):
+    assert rig.set("serial", "A").successful
+    last = sweep(rig)
+    assert rig.set("serial", "B").successful
+    assert values_of(rig.at_stamp(rig.answers, last))["serial"] == "A"
 
 
 def test_simulated_time_that_jumps_back():
@@ -214,8 +224,8 @@ def test_poses_through_tf_with_a_gap_a_clock_jump_and_a_frame_that_moves_along()
                     )
                 )
 
-            rig.call("start_scan")
-            return sweep(rig, send_pose=send, **more), rig.call("finish_scan").message
+            last = sweep(rig, send_pose=send, **more)  # an automatic scan takes any clock
+            return last, values_of(rig.at_stamp(rig.answers, last))["reason"]
 
         assert "no transform from sensor to base" in scan()[1]
         fixed.publish(
@@ -223,8 +233,8 @@ def test_poses_through_tf_with_a_gap_a_clock_jump_and_a_frame_that_moves_along()
         )
         for start in (None, 10**12):
             assert max(shapes.errors(circles(rig.at_stamp(tables, scan(start=start)[0])))) < 0.04
-        assert "gap" in scan(start=10**12 + 10**9, keep=lambda y: not 0.02 < y < 0.06)[1]
+        assert "gap" in scan(start=10**12 + 3 * 10**9, keep=lambda y: not 0.02 < y < 0.06)[1]
         fixed.publish(
             TFMessage(transforms=[transform_message(header_at(0, "base"), "sensor", mount)])
         )
-        assert "moves with the sensor" in scan(start=10**12 + 5 * 10**9)[1]
+        assert "moves with the sensor" in scan(start=10**12 + 6 * 10**9)[1]

@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nodes import PATIENCE, controller, fresh_namespace, needs, started
+import shapes
+from nodes import PATIENCE, Rig, cloud, controller, fresh_namespace, needs, started
 
 # isort: split
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from sensor_msgs.msg import PointCloud2
 
+from forge_perception.cloud.timeline import stamp_of
 from forge_perception.ros.demo import table_of, values_of
 from forge_perception.sim.cell import DIE_POSE
 
@@ -35,19 +37,20 @@ LAUNCH = ["ros2", "launch", "forge_perception", "forging.launch.py"]
 
 
 @contextmanager
-def launched(log, *arguments):
+def launched(log, *arguments, deaths=0):
     """Ends it as a terminal's Ctrl-C does: with a signal to the whole group."""
     with log.open("w") as output:
         process = subprocess.Popen(
             [*LAUNCH, *arguments], stdout=output, stderr=output, start_new_session=True
         )
     try:
-        yield
+        yield process
     finally:
         os.killpg(process.pid, signal.SIGINT)
         code = process.wait(30)
     assert code == 0
-    assert not re.search("Traceback|ERROR|process has died", log.read_text()), log.read_text()
+    troubles = re.findall("(?m)^.*(?:Traceback|ERROR|process has died).*", log.read_text())
+    assert ["exit code -9" in line for line in troubles] == [True] * deaths, log.read_text()
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
 
@@ -74,17 +77,25 @@ def test_the_simulated_cell_serves_a_subscriber_tf_and_the_example(tmp_path, cel
             node.listen(PointCloud2, t)
             for t in ("forging_segmenter/labeled", "hole_inspector/hole_table")
         )
-        assert node.wait(
-            lambda: tables and verdicts and len(states) > 6 and "hole of" in printed.read_text(),
-            PATIENCE,
-        )
-        # A subscriber that matches late misses the first cycles, so each is known by its number.
-        steps = {(int(values_of(each)["cycle"]) - 1) % 5: each for each in states}
-        stamp = Time.from_msg(steps[2].header.stamp)
-        die, part = (
-            frames.lookup_transform("base", name, stamp).transform.translation
-            for name in ("die", "die/finish")
-        )
+        truths, steps, found = node.listen(DiagnosticArray, "sim_cell/truth"), {}, {}
+
+        def has_everything():
+            """A late subscriber misses frames and a busy node skips them, so stamps pair them."""
+            numbers = {stamp_of(each): int(values_of(each)["frame"]) % 5 for each in truths}
+            for each in states:
+                step, stamp = numbers.get(stamp_of(each)), Time.from_msg(each.header.stamp)
+                if step == 2 and not found and frames.can_transform("base", "die/finish", stamp):
+                    for name in ("die", "die/finish"):
+                        found[name] = frames.lookup_transform("base", name, stamp).transform
+                    steps[step] = each
+                elif step not in (2, None):
+                    steps[step] = each
+            lines = ("hole of", "seated, so strike", "finish: seated (forging) at")
+            shown = all(line in printed.read_text() for line in lines)
+            return tables and verdicts and len(clouds) > 4 and len(steps) == 5 and shown
+
+        assert node.wait(has_everything, PATIENCE), printed.read_text()
+    die, part = (each.translation for each in found.values())
     for number, message in steps.items():
         truth = cell.frame(number)
         assert [each.message for each in message.status] == [
@@ -102,8 +113,6 @@ def test_the_simulated_cell_serves_a_subscriber_tf_and_the_example(tmp_path, cel
     assert (verdicts[0].status[0].message, tables[0].width) == ("pass", len(cell.holes))
     places = np.array(re.findall(r"at (\S+) (\S+) (\S+) in base", printed.read_text()), float)
     assert max(np.linalg.norm(places - hole.center, axis=1).min() for hole in cell.holes) < 5e-5
-    assert "seated, so strike" in printed.read_text()
-    assert "finish: seated (forging) at" in printed.read_text()
 
 
 def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):
@@ -138,19 +147,51 @@ def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):
     ]
 
 
-def test_by_default_the_nodes_wait_on_the_real_drivers_topics(tmp_path):
-    topics = ("/mechmind/point_cloud", "/gocator/profile_raw_mm")
-    with controller() as node, launched(tmp_path / "log"):
-        assert node.wait(lambda: all(map(node.count_subscribers, topics)), PATIENCE)
+def test_the_later_file_wins_and_a_killed_node_comes_back_as_it_was(tmp_path):
+    """On the real drivers' topics, which are the default."""
+    namespace, log = fresh_namespace(), tmp_path / "log"
+    files = tmp_path / "a.yaml", tmp_path / "b.yaml"
+    files[0].write_text(f"{namespace}/hole_inspector:\n  ros__parameters: {{serial: a, unit: m}}")
+    files[1].write_text("/**/hole_inspector:\n  ros__parameters: {serial: 0042}")
+    (tmp_path / "n.csv").write_text(shapes.nominals_text())
+    arguments = f"namespace:={namespace}", f"params_file:={files[0]},{files[1]}"
+    with controller(namespace) as node, launched(log, *arguments, deaths=1) as launch:
+        rig = Rig(node, "hole_inspector", lambda: launch)
+        rig.answers = rig.listen(DiagnosticArray, "verdict")
+        rig.input = rig.publisher(PointCloud2, "/gocator/profile_raw_mm")
+        rig.until(lambda: node.count_subscribers("/mechmind/point_cloud"))
+        assert rig.set("nominals", str(tmp_path / "n.csv")).successful
+        answers = [rig.ask(cloud(shapes.plate()))]
+        assert rig.call("start_scan").success
+        (pid,) = re.findall(
+            r"hole_inspector-\d+\]: process started with pid \[(\d+)", log.read_text()
+        )
+        os.kill(int(pid), signal.SIGKILL)
+        health = rig.diagnosed("died and was restarted")
+        rig.reconnect()
+        assert (health["restarts"], health["level"]) == ("1", DiagnosticStatus.WARN)
+        assert "call start_scan first" in rig.call("finish_scan").message
+        answers.append(rig.ask(cloud(shapes.plate())))
+    assert [(each["verdict"], each["serial"]) for each in answers] == [("pass", "0042")] * 2
+    assert int(answers[1]["cycle"]) > int(answers[0]["cycle"])
 
 
-def test_a_missing_parameters_file_stops_the_launch():
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "p.yaml: no such file"),
+        ("/**/hole_inspector:\n  ros__parameters: {nominal: n.csv}", "the nearest is nominals"),
+    ],
+)
+def test_a_missing_or_misspelt_parameters_file_stops_the_launch(tmp_path, text, cause):
+    if text:
+        (tmp_path / "p.yaml").write_text(text)
     result = subprocess.run(
-        [*LAUNCH, "params_file:=absent.yaml"],
+        [*LAUNCH, "segmenter:=false", f"params_file:={tmp_path / 'p.yaml'}"],
         capture_output=True,
         text=True,
-        timeout=60,
+        timeout=PATIENCE,
         check=False,
     )
     assert result.returncode != 0
-    assert "absent.yaml: no such file" in result.stdout + result.stderr
+    assert (result.stdout + result.stderr).count(cause) == 1

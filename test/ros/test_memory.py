@@ -1,12 +1,20 @@
 import re
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
+import pytest
 import shapes
 from nodes import cloud, running
 
+# isort: split
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+
 from forge_perception.ros.controller import started
+
+PROFILE = Path(__file__).parents[2] / "config/large_clouds.xml"
 
 VIEWER = """
 import sys, rclpy, sensor_msgs.msg
@@ -20,14 +28,30 @@ except KeyboardInterrupt:
 """
 
 
-def test_clouds_that_waited_for_a_frozen_viewer_are_given_back():
+def megabytes_held(rig):
+    status = Path(f"/proc/{rig.process.pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
+
+
+@pytest.mark.parametrize("name", ["forging_segmenter", "hole_inspector"])
+def test_configuring_again_takes_no_more_memory(name):
+    steps = ("DEACTIVATE", "CLEANUP", "CONFIGURE", "ACTIVATE")
+    with running(name) as rig:
+        sizes = []
+        for _ in range(8):
+            for step in steps:
+                transition = Transition(id=getattr(Transition, f"TRANSITION_{step}"))
+                assert rig.call("change_state", ChangeState, transition=transition).success
+                sizes += [megabytes_held(rig)] * (step == "CLEANUP")
+    assert min(sizes[-2:]) - max(sizes[1:3]) < 4, sizes
+
+
+@pytest.mark.parametrize("environment", [{}, {"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)}])
+def test_clouds_that_waited_for_a_frozen_viewer_are_given_back(environment):
     plate = shapes.plate(pitch=(0.00025, 0.000015))
     megabytes = len(plate) * 16 / 2**20  # of each labelled cloud
-    with running("hole_inspector") as rig:
-
-        def held():
-            status = Path(f"/proc/{rig.process.pid}/status").read_text()
-            return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
+    with running("hole_inspector", environment=environment) as rig:
+        held = partial(megabytes_held, rig)
 
         def inspect(times):
             for _ in range(times):

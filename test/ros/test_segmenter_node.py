@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from array import array
@@ -19,7 +18,6 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2, PointField
-from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 from forge_perception.cloud.timeline import stamp_of
@@ -183,7 +181,7 @@ def test_ten_thousand_malformed_clouds_kill_no_node(name, die_file):
 
 
 def test_frames_that_outrun_the_node_are_counted_and_the_newest_is_served(rig):
-    frames = [cloud(np.tile(EMPTY, (4, 1)), stamp=k) for k in range(1, 9)]
+    frames = [cloud(np.tile(EMPTY, (4, 1))) for _ in range(8)]
     before = rig.diagnosed("idle")
     for each in frames[:-1]:
         rig.input.publish(each)
@@ -201,27 +199,6 @@ def test_parameters_are_validated_and_the_model_is_read_only(rig):
     assert rig.set("seat_offset", 0.02).successful
     assert rig.ask(cloud(shifted))["state"] == "seated"
     assert rig.set("seat_offset", 0.006).successful
-
-
-def test_the_trigger_replies_with_its_own_frame_and_never_an_earlier_one(rig):
-    assert "no frame stamped after" in rig.call("capture").message
-    stale, frames = cloud(SEATED), [EMPTY, SEATED, EMPTY[:0]]
-
-    def take(_, response):
-        rig.input.publish(stale)
-        rig.input.publish(cloud(frames.pop(0)))
-        response.success = True
-        return response
-
-    service = rig.node.create_service(Trigger, "take", take)
-    rig.pause(1.0)
-    for state in ("empty", "seated", "unknown"):
-        reply = rig.call("capture")
-        cycle = re.match(rf"{state} \(cycle (\d+)\)", reply.message)[1]
-        rig.until(lambda cycle=cycle: values_of(rig.answers[-1])["cycle"] == cycle)
-        assert values_of(rig.answers[-1])["state"] == state
-        assert reply.success == (state != "unknown")
-    rig.node.destroy_service(service)
 
 
 def test_silences_are_named_and_a_restarted_best_effort_driver_is_followed(die_file):
@@ -244,6 +221,7 @@ publisher = node.create_publisher(nodes.PointCloud2, sys.argv[1], rclpy.qos.qos_
 message = nodes.cloud(numpy.resize(presses.frame(), (2048 * 1536, 3)))
 try:
     while True:
+        message.header = nodes.header_at(time.time_ns(), "camera")
         publisher.publish(message)
         time.sleep(0.5)
 except KeyboardInterrupt:
@@ -335,6 +313,8 @@ def test_teaching_on_the_live_topic_of_a_driver_that_must_be_called(cli, tmp_pat
     [
         ({"model": "absent"}, "absent: no such model file"),
         ({"unit": "inch"}, "unit must be m or mm"),
+        ({"seat_ofset": 0.01}, "the nearest is seat_offset"),
+        ({"workspace": [-300, -200, -50, 300, 200, 100.5]}, "looks like millimetres"),
     ],
 )
 def test_a_node_that_cannot_start_says_why_once(parameters, cause):

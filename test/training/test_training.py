@@ -19,7 +19,7 @@ from forge_perception.forging.network.architecture import CLASSES, PRESETS
 from forge_perception.forging.network.pbnet import PBNet
 from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.models.file import load_model
-from forge_perception.settings import write_params
+from forge_perception.params.file import write_params
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import TEST_FAMILIES, TRAINING_FAMILIES
 from forge_perception.training import forging_data, loop

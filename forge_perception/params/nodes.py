@@ -1,7 +1,9 @@
-"""What only the nodes have to be told."""
+"""The parameters of each node."""
 
-from dataclasses import dataclass
+from dataclasses import Field, dataclass, fields
+from typing import Any
 
+from forge_perception.cycles.settings import CaptureSettings, FinishSettings
 from forge_perception.forging.settings import SegmenterSettings
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
 from forge_perception.settings import Settings, StreamSettings, setting
@@ -14,15 +16,9 @@ class NodeSettings(Settings):
     stale_after: float = setting(
         5.0, "s without a cloud after which the diagnostics warn", limits=(0.1, 86400)
     )
-
-
-@dataclass(frozen=True)
-class CaptureSettings(Settings):
-    capture_service: str = setting("", "the camera driver's service that takes a frame")
-    capture_rate: float = setting(
-        0.0, "calls of it a second; 0 calls it only for `~/capture`", limits=(0, 100), live=True
+    restart_file: str = setting(
+        "", "keeps the count of restarts, and the parameters that were set live; launch sets it"
     )
-    capture_timeout: float = setting(10.0, "s that a capture may take", limits=(0.1, 600))
 
 
 @dataclass(frozen=True)
@@ -30,8 +26,25 @@ class ArchiveSettings(Settings):
     output_dir: str = setting("", "folder for each scan's JSON, CSV and HTML", live=True)
 
 
+@dataclass(frozen=True)
+class RosSettings(Settings):
+    """rclpy declares it, for every node."""
+
+    use_sim_time: bool = setting(False, "follow /clock")
+
+
 PARAMETERS: dict[str, tuple[type[Settings], ...]] = {
     "forging_segmenter": (StreamSettings, SegmenterSettings, CaptureSettings, NodeSettings),
-    "hole_inspector": (ScanSettings, InspectorSettings, ArchiveSettings, NodeSettings),
+    "hole_inspector": (
+        ScanSettings,
+        InspectorSettings,
+        FinishSettings,
+        ArchiveSettings,
+        NodeSettings,
+    ),
     "sim_cell": (CellSettings,),
+}
+FIELDS: dict[str, dict[str, "Field[Any]"]] = {
+    node: {field.name: field for kind in (*kinds, RosSettings) for field in fields(kind)}
+    for node, kinds in PARAMETERS.items()
 }

@@ -212,6 +212,7 @@ def scans(seed: int) -> None:
             sent = 0
             for cloud in small:
                 if sent <= len(verdicts):
+                    surface.header = messages.header_at(time_ns(), "base")
                     surfaces.publish(surface)
                     sent += 1
                 yield cloud

@@ -73,7 +73,7 @@ def segment(options: Namespace) -> int:
             order = StampOrder()
             clouds = (each for each in bag.with_frames(topic, frames, []) if each[0] == topic)
             for number, (_, recorded, message) in enumerate(clouds, 1):
-                stale = order.check(stamp_of(message), recorded)
+                stale = order.check(stamp_of(message), recorded, message.data)
                 yield Item(number, partial(from_message, message, facts, frames, stale))
 
     def finish(

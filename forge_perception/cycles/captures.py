@@ -79,9 +79,9 @@ class Captures:
     def ask(self, reply: Reply) -> None:
         self.waiting.append(reply)
 
-    def add_frame(self, data: Any, stamp: int, now: int) -> None:
+    def add_frame(self, data: Any, stamp: int, now: int, content: Any = ()) -> None:
         failure = next((why for start, end, why in self.failed if start <= stamp <= end), "")
-        frame, request = Frame(data, self.order.check(stamp, now), failure), self.request
+        frame, request = Frame(data, self.order.check(stamp, now, content), failure), self.request
         if request is None:
             self.judge(frame)
         elif frame.stale:

@@ -61,8 +61,10 @@ def parse(text: bytes | str, source: object) -> list[yaml.Node]:
     try:
         return list(yaml.compose_all(text, yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        line = f", line {mark.line + 1}" if (mark := error.problem_mark) else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
+        if mark and "\xa0" in (mark.buffer or ""):
+            cause += "; it has non-breaking spaces, which YAML does not take for spaces"
         raise SettingsError(f"{source}{line}: is not valid YAML: {cause}") from error
     except yaml.YAMLError as error:
         raise SettingsError(f"{source}: is not plain text in UTF-8; save it as that") from error

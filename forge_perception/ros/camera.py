@@ -65,7 +65,7 @@ class Camera:
         self.tick(0)
 
     def receive(self, message: Any) -> None:
-        self.captures.add_frame(message, stamp_of(message), self.now())
+        self.captures.add_frame(message, stamp_of(message), self.now(), message.data)
 
     def tick(self, publishers: int) -> None:
         """Timed calls wait for `publishers`, or the first frame would be sent to nobody."""

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import traceback
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,8 +53,9 @@ def run(module: str, name: str) -> int:
         with heap.freeing_profile():
             rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
             node = kind(files)
-    except ForgeError as error:
-        print(f"error: {error}", file=sys.stderr)
+    except Exception as error:  # with this exit code, launch does not start it again and again
+        cause = error if isinstance(error, ForgeError) else traceback.format_exc()
+        print(f"error: {cause}", file=sys.stderr)
         rclpy.try_shutdown()
         return 2
     node.create_timer(10.0, heap.release)

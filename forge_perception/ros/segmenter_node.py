@@ -99,8 +99,7 @@ class ForgingSegmenter(PerceptionNode):
             points = as_points(decode(message, UNITS[self.parameters[StreamSettings].unit]))
         except Exception as error:
             if frame.replies or len(self.worker.jobs) < MAX_BACKLOG:
-                refuse = partial(self.refuse, message.header, self.explain(error), frame.failure)
-                self.worker.submit(partial(refuse, frame.replies))
+                self.worker.submit(partial(self.refuse, frame, self.explain(error)))
             return
         # A stale frame must not take the place of a new one, nor any frame that of one asked for.
         kind = "" if frame.replies else "stale" if frame.stale else "new"
@@ -122,7 +121,7 @@ class ForgingSegmenter(PerceptionNode):
                     f"work_frame is the cloud's own frame {cloud_frame}, yet the die has another"
                 )
         except Exception as error:
-            self.refuse(message.header, self.explain(error), frame.failure, frame.replies)
+            self.refuse(frame, self.explain(error))
             return
         if frame.failure:
             result = self.pipeline.withhold(result, Reason.CAPTURE_FAILED, frame.failure)
@@ -141,11 +140,12 @@ class ForgingSegmenter(PerceptionNode):
         }
         self.offer("markers", lambda: scene_markers(header, result, self.pipeline, to_header))
 
-    def refuse(self, header: Any, reason: str, failure: str, replies: list[Reply]) -> None:
+    def refuse(self, frame: Frame, reason: str) -> None:
         """A failed capture is the cause of whatever is wrong with its frame."""
+        header, failure = frame.data.header, frame.failure
         code = Reason.CAPTURE_FAILED if failure else Reason.BAD_FRAME
         result = refusal(self.pipeline.die, self.pipeline.settings, code, failure or reason)
-        self.conclude(header, result, replies, rigid())
+        self.conclude(header, result, frame.replies, rigid())
         self.offer("markers", lambda: Drawing(header).message)
 
     def conclude(

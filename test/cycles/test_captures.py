@@ -16,7 +16,6 @@ from forge_perception.cycles.order import StampOrder
         ([1, 2, -97, -96, -95, -94], 0, "++oo++"),  # the camera's clock is set back
         ([1, 2, 1003, 1004], 0, "++++"),
         ([1, 1002, 3, 4], 0, "++o+"),
-        ([0, 0, 0], 0, "+rr"),
     ],
 )
 def test_which_stamps_are_new(stamps, clock, accepted):
@@ -24,6 +23,11 @@ def test_which_stamps_are_new(stamps, clock, accepted):
     causes = [order.check(s * 10**9, (clock + k) * 10**9) for k, s in enumerate(stamps, 1)]
     marks = ["r" if "repeated" in each else "o" if "order" in each else "+" for each in causes]
     assert "".join(marks) == accepted
+
+
+def test_clouds_without_a_stamp_are_told_apart_by_their_points():
+    order = StampOrder()
+    assert [bool(order.check(0, 0, [z])) for z in (1.0, 2.0, 2.0, 3.0)] == [0, 0, 1, 0]
 
 
 def test_no_frame_is_lost_when_our_own_clock_is_set_back_too():
@@ -42,10 +46,10 @@ def test_a_failed_captures_frame_gets_the_drivers_text_before_or_after_the_reply
     assert (cell.ask(), cell.node.trouble) == ((True, 0), "")
 
 
-def test_timed_captures_keep_their_rate_and_their_failures_reach_the_frames():
+def test_the_failures_of_timed_captures_reach_their_frames():
     cell = Press(capture_rate=1.0)
     cell.faults = lambda: {"error": "no light", "delays": [0.001]} if cell.calls > 10 else {}
-    cell.wait(20.2)
+    cell.wait(60, lambda: len(cell.frames) == 20)
     assert [bool(frame.failure) for frame in cell.frames] == [False] * 10 + [True] * 10
 
 

@@ -73,6 +73,7 @@ def test_a_value_is_read_as_its_settings_type_by_nodes_and_commands(
         ("ros__parameters: {serial: a}", "under a node's name"),
         (f"{KIND}:\n\tros__parameters: {{}}", "line 2: is not valid YAML"),
         ("# 40 \u00b5m".encode("cp1252"), "UTF-8"),
+        ("a:\n  b:\xa0c\n  d: e", "non-breaking spaces"),
         ("a: &a {b: *a}", "alias"),
     ],
 )

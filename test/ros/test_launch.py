@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +42,21 @@ def launched(log, *arguments, deaths=0):
     """Ends it as a terminal's Ctrl-C does: with a signal to the whole group."""
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*LAUNCH, *arguments], stdout=output, stderr=output, start_new_session=True
+            [*LAUNCH, *arguments],
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # `&` ignores it
         )
     try:
         yield process
     finally:
         os.killpg(process.pid, signal.SIGINT)
-        code = process.wait(30)
+        try:
+            code = process.wait(30)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
     assert code == 0
     troubles = re.findall("(?m)^.*(?:Traceback|ERROR|process has died).*", log.read_text())
     assert ["exit code -9" in line for line in troubles] == [True] * deaths, log.read_text()
@@ -147,19 +156,24 @@ def test_two_cells_with_their_own_namespaces_topics_and_parameters(tmp_path):
     ]
 
 
+def test_by_default_the_nodes_wait_on_the_real_drivers_topics(tmp_path):
+    topics = ("/mechmind/point_cloud", "/gocator/profile_raw_mm")
+    with controller() as node, launched(tmp_path / "log"):
+        assert node.wait(lambda: all(map(node.count_subscribers, topics)), PATIENCE)
+
+
 def test_the_later_file_wins_and_a_killed_node_comes_back_as_it_was(tmp_path):
-    """On the real drivers' topics, which are the default."""
     namespace, log = fresh_namespace(), tmp_path / "log"
     files = tmp_path / "a.yaml", tmp_path / "b.yaml"
     files[0].write_text(f"{namespace}/hole_inspector:\n  ros__parameters: {{serial: a, unit: m}}")
     files[1].write_text("/**/hole_inspector:\n  ros__parameters: {serial: 0042}")
     (tmp_path / "n.csv").write_text(shapes.nominals_text())
-    arguments = f"namespace:={namespace}", f"params_file:={files[0]},{files[1]}"
+    arguments = [f"namespace:={namespace}", "segmenter:=false", "profile_topic:=surfaces"]
+    arguments.append(f"params_file:={files[0]},{files[1]}")
     with controller(namespace) as node, launched(log, *arguments, deaths=1) as launch:
         rig = Rig(node, "hole_inspector", lambda: launch)
         rig.answers = rig.listen(DiagnosticArray, "verdict")
-        rig.input = rig.publisher(PointCloud2, "/gocator/profile_raw_mm")
-        rig.until(lambda: node.count_subscribers("/mechmind/point_cloud"))
+        rig.input = rig.publisher(PointCloud2, "surfaces")
         assert rig.set("nominals", str(tmp_path / "n.csv")).successful
         answers = [rig.ask(cloud(shapes.plate()))]
         assert rig.call("start_scan").success

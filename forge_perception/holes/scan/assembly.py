@@ -146,7 +146,7 @@ class ScanAssembler:
         if self.open and self.open.commanded:
             self.open.add_surface(scan)
             return
-        if not scan.error and (stale := self.order.check(scan.stamp, now)):
+        if not scan.error and (stale := self.order.check(scan.stamp, now, scan.points)):
             scan = Scan(scan.stamp, scan.frame, error=stale)
         ticket = self.cycles.ticket_at(scan.stamp + self.offset, now)
         self.finished.append(replace(scan, ticket=ticket))

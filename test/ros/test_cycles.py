@@ -122,7 +122,7 @@ def test_no_scan_is_answered_from_another_parts_surface(scanner):
 @pytest.fixture(scope="module")
 def press(die_file):
     with running(
-        "forging_segmenter", die=die_file, capture_service="take", capture_timeout=4
+        "forging_segmenter", die=die_file, capture_service="take", capture_timeout=3
     ) as rig:
         yield rig.connect()
 
@@ -197,7 +197,8 @@ def test_no_capture_is_answered_from_another_frame(press):
         reply = reply.result()
         if cause := {"fail": "the laser is too hot", "frozen": "repeated"}.get(fault):
             assert (reply.success, cause in reply.message) == (False, True), (number, reply)
-            press.until(lambda cause=cause: cause in values_of(press.answers[-1])["reason"])
+            press.until(lambda: stamp_of(press.answers[-1]) == stamp_of(sent[-1]))
+            assert values_of(press.answers[-1])["state"] == "unknown"
             continue
         message = published(press, reply)
         assert (reply.success, message.status[0].message) == (state != "misplaced", state), number

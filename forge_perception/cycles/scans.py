@@ -15,7 +15,8 @@ from forge_perception.cycles.settings import FinishSettings
 
 PAUSE = 2 * SECOND  # without a profile, after which a stream of them has ended
 QUIET = 0.04  # s without data that show none to be on its way
-CAUGHT_UP = SECOND // 5  # profiles that reach this near to the call do not lag behind it
+CAUGHT_UP = SECOND // 10  # profiles that reach this near to the call do not lag behind it
+STALL = 20  # times as long as they lag beyond that, a silence may be a stall and not their end
 AHEAD = 10 * SECOND  # of our clock, from which a stamp is on another
 DELAY = 60 * SECOND  # behind it, likewise
 
@@ -58,7 +59,7 @@ class Window:
         if silence < QUIET or steady - call.time < 1.5 * self.lag + QUIET:
             return False
         if self.has_profiles:
-            return self.newest > call.stamp - CAUGHT_UP or silence > PAUSE / SECOND
+            return silence > min(STALL * (call.stamp - CAUGHT_UP - self.newest), PAUSE) / SECOND
         # A driver may stamp a surface when it sends it, so one that is owed looks like our own.
         return len(self.surfaces) >= call.settings.min_surfaces + self.owed
 

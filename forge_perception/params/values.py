@@ -89,7 +89,7 @@ def missed_section(sections: list[Section], kind: str, full_name: str) -> Sectio
         each
         for each in sections
         if each.name == kind
-        or (kind in each.name and own_keys(each, kind))
+        or (each.name and (kind in each.name or each.name in kind) and own_keys(each, kind))
         or REFERENCES.get(kind) in each.keys
     ]
     missed = [each for each in meant if not each.applies_to(full_name)]

@@ -83,6 +83,13 @@ def test_finish_waits_for_profiles_that_lag_or_stall(cell, delays):
     assert cell.call("finish").profiles == 20
 
 
+def test_finish_waits_for_a_short_tail_that_stalls(cell):
+    cell.call("start")
+    cell.sweep(1)
+    cell.sweep(1, 0.8, profiles=4, period=0.04)
+    assert cell.call("finish").profiles == 10
+
+
 def test_profiles_that_never_catch_up_are_an_error(cell):
     cell.call("start")
     cell.sweep(1, 7, profiles=50)

@@ -64,6 +64,7 @@ def test_a_value_is_read_as_its_settings_type_by_nodes_and_commands(
         (section("/**/forging_segmenter", "dye: a"), "the nearest is die"),
         (section("/**/hole_inspecter", "serial: a"), "line 1: .* the nearest is hole_inspector"),
         (section("/**/forging_segmentor", "unit: m"), "the nearest is forging_segmenter"),
+        (section("/**/hole", "serial: a"), "does not apply to the node"),
         (section("/**/gauge", "nominals: a"), "does not apply to the node"),
         (section(f"/**/{KIND}", "speed: '0,08'"), "line 2: speed must be a number"),
         (section(f"/**/{KIND}", "toward_sensor: 0 0 1"), "must be 3 numbers"),

@@ -16,7 +16,7 @@ from forge_perception.cycles.settings import FinishSettings
 PAUSE = 2 * SECOND  # without a profile, after which a stream of them has ended
 QUIET = 0.04  # s without data that show none to be on its way
 CAUGHT_UP = SECOND // 10  # profiles that reach this near to the call do not lag behind it
-STALL = 20  # times as long as they lag beyond that, a silence may be a stall and not their end
+STALL = 20  # s of silence that are taken for a stall, for each s that they lag beyond that
 AHEAD = 10 * SECOND  # of our clock, from which a stamp is on another
 DELAY = 60 * SECOND  # behind it, likewise
 
@@ -31,7 +31,7 @@ class Ticket:
 
 @dataclass
 class Call:
-    """That ends a scan. The ticket of one that is discarded has no reply."""
+    """The call that ends a scan: `finish`, or a `start` that discards it and leaves no reply."""
 
     stamp: int
     time: float

@@ -62,16 +62,17 @@ def check_keys(section: Section, kind: str | None) -> None:
     for entry in section.entries:
         if entry.key in known or entry.key.startswith(ROS_KEYS):
             continue
+        shown = repr(entry.key)[1:-1]  # so that a character that prints as nothing is seen
         if kind:
             owners = [other for other, keys in FIELDS.items() if entry.key in keys]
             hint = f"it is {owners[0]}'s, and " if owners else ""
             raise SettingsError(
-                f"{entry.place}: {kind} has no parameter {entry.key!r}; "
+                f"{entry.place}: {kind} has no parameter {shown}; "
                 f"{hint}the nearest is {nearest(entry.key, known)}"
             )
         if match := nearest(entry.key, known, MISSPELT):
             raise SettingsError(
-                f"{entry.place}: none of our nodes has a parameter {entry.key!r}; the nearest is "
+                f"{entry.place}: none of our nodes has a parameter {shown}; the nearest is "
                 f"{match}. If it is another package's, put it under that node's name"
             )
 

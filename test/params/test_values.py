@@ -58,7 +58,7 @@ def test_a_value_is_read_as_its_settings_type_by_nodes_and_commands(
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (section(f"/**/{KIND}", "nominal: a"), "line 2: .* 'nominal'; the nearest is nominals"),
+        (section(f"/**/{KIND}", "nominal: a"), "line 2: .* nominal; the nearest is nominals"),
         (section("/**", "nominal: a"), "the nearest is nominals"),
         (section(f"/**/{KIND}", "die: a"), "it is forging_segmenter's"),
         (section("/**/forging_segmenter", "dye: a"), "the nearest is die"),

@@ -88,11 +88,12 @@ class Scanner(Timeline):
             stamp = None if age is None else self.time + self.offset - age
             self.after(delay, self.arrive, points, stamp)
 
-    def sweep(self, part, *delays, profiles=6, period=0.1, speed=0.02):
+    def sweep(self, part, *delays, profiles=6, period=0.1, speed=0.02, pose_delay=0.0):
         for _ in range(profiles):
             self.wait(period)
             stamp, ARM[1, 3] = self.time + self.offset, self.time * speed
-            self.node.track.add_pose(pose(ARM, stamp))
+            message = pose(ARM, stamp)
+            self.after(pose_delay, lambda message=message: self.node.track.add_pose(message))
             for delay in delays or [0]:
                 self.after(delay, self.arrive, [[0.1, 0, part], [0.2, 0, part]], stamp)
         self.wait(0.001)

@@ -16,6 +16,7 @@ from forge_perception.cycles.settings import FinishSettings
 PAUSE = 2 * SECOND  # without a profile, after which a stream of them has ended
 QUIET = 0.04  # s without data that show none to be on its way
 CAUGHT_UP = SECOND // 10  # profiles that reach this near to the call do not lag behind it
+RUN_OUT = SECOND // 4  # of poses after the last profile, as when the arm brakes, that is no lag
 STALL = 20  # s of silence that are taken for a stall, for each s that they lag beyond that
 AHEAD = 10 * SECOND  # of our clock, from which a stamp is on another
 DELAY = 60 * SECOND  # behind it, likewise
@@ -37,6 +38,7 @@ class Call:
     time: float
     settings: FinishSettings
     ticket: Ticket
+    newest_pose: int = 0  # at the call: poses that come later may have stalled with the profiles
 
 
 @dataclass
@@ -59,7 +61,8 @@ class Window:
         if silence < QUIET or steady - call.time < 1.5 * self.lag + QUIET:
             return False
         if self.has_profiles:
-            return silence > min(STALL * (call.stamp - CAUGHT_UP - self.newest), PAUSE) / SECOND
+            reached = min(max(self.newest, call.newest_pose), self.newest + RUN_OUT)
+            return silence > min(STALL * (call.stamp - CAUGHT_UP - reached), PAUSE) / SECOND
         # A driver may stamp a surface when it sends it, so one that is owed looks like our own.
         return len(self.surfaces) >= call.settings.min_surfaces + self.owed
 
@@ -173,10 +176,11 @@ class ScanCycles:
         window.arrived = self.steady()
         return True
 
-    def advance(self, now: int) -> None:
+    def advance(self, now: int, newest_pose: int) -> None:
         """Call it often, after handing on the data that has come."""
         self.follow_clock(now)
         if (window := self.window) and (call := window.call):
+            call.newest_pose = call.newest_pose or newest_pose
             if window.clock_jumped or window.is_complete(call, self.steady()):
                 self.close(window, call, now, "")
             elif self.steady() - call.time > call.settings.finish_timeout:

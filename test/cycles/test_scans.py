@@ -86,8 +86,17 @@ def test_finish_waits_for_profiles_that_lag_or_stall(cell, delays):
 def test_finish_waits_for_a_short_tail_that_stalls(cell):
     cell.call("start")
     cell.sweep(1)
-    cell.sweep(1, 0.8, profiles=4, period=0.04)
+    cell.sweep(1, 0.8, profiles=4, period=0.04, pose_delay=0.8)
     assert cell.call("finish").profiles == 10
+
+
+def test_an_arm_that_brakes_after_the_last_profile_is_no_stall(cell):
+    cell.call("start")
+    cell.sweep(1)
+    cell.sweep(1, 100, profiles=3)  # only the poses come
+    answers = cell.call("finish", wait=False)
+    cell.wait(0.1)
+    assert answers[0].profiles == 6
 
 
 def test_profiles_that_never_catch_up_are_an_error(cell):

@@ -195,7 +195,7 @@ class ScanAssembler:
 
     def advance(self, now: int) -> list[Scan]:
         """Call it often. Returns the scans that have ended since the last call."""
-        self.cycles.advance(now)
+        self.cycles.advance(now, self.track.timeline.newest)
         if self.blank and abs(now - self.blank[1]) > 2 * BLANK_WAIT:
             self.release_blank()
         if collector := self.open:

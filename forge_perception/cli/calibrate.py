@@ -16,7 +16,7 @@ from forge_perception.errors import CloudError
 from forge_perception.holes.scan import calibration
 from forge_perception.holes.scan.calibration import Observation, reference_hole
 from forge_perception.holes.settings import EXACT_EDGE
-from forge_perception.settings import write_params
+from forge_perception.params.file import write_params
 
 ROUNDS = 6
 MAX_RESIDUAL = 0.0005  # m; a calibration that fits worse than this is not written

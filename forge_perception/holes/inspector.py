@@ -18,7 +18,7 @@ from forge_perception.holes.detect.candidates import drop_duplicates
 from forge_perception.holes.detect.height_map import HeightMap
 from forge_perception.holes.detect.regions import find_regions, height_maps
 from forge_perception.holes.detect.repeats import first_copies, has_repeats
-from forge_perception.holes.detect.side import SET_SIDE, in_camera_frame
+from forge_perception.holes.detect.side import SET_SIDE, UP, in_camera_frame
 from forge_perception.holes.detect.spacing import GAP_PER_PITCH, draw_sample, measure_spacing
 from forge_perception.holes.measure.edge import Edge, find_edge
 from forge_perception.holes.measure.hole import Rim, measure_holes, measure_rim, sector_probability
@@ -40,7 +40,6 @@ from forge_perception.stopwatch import Stopwatch
 BATCH = 8  # regions through the network at once
 GAPS = (0.00001, 0.0011)  # m between points, outside which a scan is not one to measure holes in
 RULED_OUT = 0.05  # CHBS-Net's mean probability along a rim, under which it is surely no hole's
-UP = np.array([[0.0, 0.0, 1.0]])
 RANGE_SLACK = 0.04  # so that a hole at the very end of the range is not lost to its own error
 
 

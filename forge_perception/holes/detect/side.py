@@ -4,6 +4,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 
+UP = np.array([[0.0, 0.0, 1.0]])  # the side that is taken where none is given
 FIELD_OF_VIEW = np.radians(35)  # from a 3D camera's axis to the corner of its image
 NEAREST = 0.15  # m from a camera at which it measures
 SET_SIDE = (

@@ -41,7 +41,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10,<3.14",
     packages=find_packages(include=[f"{NAME}*"]),
-    package_data={NAME: ["py.typed", "models/*.safetensors", "report/*.html", "ros/*.xml"]},
+    package_data={NAME: ["py.typed", "models/*.safetensors", "report/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (SHARE, ["package.xml"]),

@@ -8,7 +8,6 @@ from typing import Any
 
 from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import SettingsError
-from forge_perception.params.file import write_params as write_params
 
 UNITS = {"m": 1.0, "mm": 0.001}
 
@@ -96,9 +95,3 @@ class StreamSettings(Settings):
         "",
         "frame to work in; empty is a cloud's own, and for profiles `base` or the pose topic's",
     )
-
-
-def read_params(path: Path, kind: str) -> dict[str, Any]:
-    from forge_perception.params import values
-
-    return values.read_params(path, kind)

@@ -15,8 +15,8 @@ from forge_perception.cloud.frames import RecordedFrames
 from forge_perception.errors import SettingsError
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.result import Inspection
-from forge_perception.holes.scan.assembly import inspect_scan
 from forge_perception.holes.scan.collector import Scan
+from forge_perception.holes.scan.inspection import inspect_scan
 from forge_perception.holes.scan.replay import replay_scans
 from forge_perception.holes.settings import InspectorSettings, ScanSettings
 from forge_perception.holes.tolerance import statistics as gauge

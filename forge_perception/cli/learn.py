@@ -25,10 +25,10 @@ from forge_perception.holes.network.chbs_net import CHBSNet
 from forge_perception.holes.settings import InspectorSettings
 from forge_perception.models import script
 from forge_perception.models.file import load_model
+from forge_perception.params.file import write_params
 from forge_perception.progress import tracked
 from forge_perception.report.pictures import error_picture, holes_picture
 from forge_perception.report.records import inspection_record
-from forge_perception.settings import write_params
 from forge_perception.sim.cell import CYCLE, SimulatedCell
 from forge_perception.sim.forge import CONDITIONS
 from forge_perception.sim.parts import FAMILIES, TEST_FAMILIES

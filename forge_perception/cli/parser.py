@@ -85,6 +85,12 @@ def add_inputs(parser: ArgumentParser, count: str = "+") -> None:
         metavar="FILE",
         help="ROS parameters file; may repeat",
     )
+    parser.add_argument(
+        "--node",
+        default="",
+        metavar="NAME",
+        help="whose parameters, if --params has several cells'",
+    )
 
 
 def add_inspection(parser: ArgumentParser) -> None:

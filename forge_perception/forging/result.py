@@ -48,7 +48,7 @@ MEANINGS = {
     Reason.NOT_TAUGHT: "the die has no station, and is not surely empty",
     Reason.DIE_MOVED: "the die or the camera is not where it was calibrated",
     Reason.OUT_OF_SEAT: "a taught part is past a limit of its seat",
-    Reason.NEAR_LIMIT: "a part is near a limit, or may be too long, reversed or on another",
+    Reason.NEAR_LIMIT: "a part is near a limit, or may be of another size, reversed or on another",
     Reason.UNMATCHED_WORKPIECE: "a workpiece is there that is not this station's part in any pose",
     Reason.FOREIGN_OBJECT: "something is there that was not taught",
     Reason.TOOL: "tongs or a gripper reach into the die space",

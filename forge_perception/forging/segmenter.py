@@ -11,7 +11,6 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.cloud.transforms import apply, from_pose, rigid, turn
 from forge_perception.cloud.units import wrong_unit
-from forge_perception.errors import SettingsError
 from forge_perception.forging.network.architecture import CLASSES, Label
 from forge_perception.forging.network.labeler import Labeler
 from forge_perception.forging.preprocess.crop import crop_and_level
@@ -25,8 +24,6 @@ from forge_perception.forging.state.residual import Residual
 from forge_perception.forging.warm_up import warm_up_die
 from forge_perception.machine import one_blas_thread
 from forge_perception.stopwatch import Stopwatch
-
-MAX_WORKSPACE = 20.0  # m from the die; no camera sees that far
 
 
 def cavities_of(die: Die) -> list[Body]:
@@ -50,8 +47,6 @@ class Segmenter(Labeler):
     def __init__(self, settings: SegmenterSettings | None = None, **overrides: Any) -> None:
         given = overrides.pop("die") if isinstance(overrides.get("die"), Die) else None
         self.settings = replace(settings or SegmenterSettings(), **overrides)
-        if max(map(abs, corners := self.settings.workspace), default=0) > MAX_WORKSPACE:
-            raise SettingsError(f"workspace is in metres, and {corners} looks like millimetres")
         super().__init__(self.settings)
         pose = from_pose(self.settings.sensor_pose) if self.settings.sensor_pose else None
         self.die: Die | None = given

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from forge_perception.cloud.units import looks_like_mm
 from forge_perception.errors import SettingsError
 from forge_perception.settings import PipelineSettings, Settings, check_pose, setting
 
@@ -97,6 +98,10 @@ class SegmenterSettings(PipelineSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_pose("sensor_pose", self.sensor_pose)
+        if any(looks_like_mm(abs(each)) for each in self.workspace):
+            raise SettingsError(
+                f"workspace is in metres, and {self.workspace} looks like millimetres"
+            )
         if any(low >= high for low, high in zip(self.workspace, self.workspace[3:], strict=False)):
             raise SettingsError(f"workspace must give its lowest corner first: {self.workspace}")
 

@@ -1,5 +1,6 @@
 """TorchScript. Every call to `torch.jit` is in this module."""
 
+import io
 import logging
 import os
 import warnings
@@ -53,7 +54,12 @@ def freeze(network: Network, device: torch.device) -> Any:
     """The network as frozen TorchScript, with its weights folded in."""
     network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     with undeprecated():
-        return torch.jit.freeze(torch.jit.script(network), list(network.entry_points))
+        # torch never frees the weights that it freezes into a scripted module, but those of a
+        # loaded one go with it.
+        torch.jit.save(torch.jit.script(network), saved := io.BytesIO())
+        saved.seek(0)
+        loaded = torch.jit.load(saved)  # type: ignore[no-untyped-call]
+        return torch.jit.freeze(loaded, list(network.entry_points))
 
 
 @contextmanager

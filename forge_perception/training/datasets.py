@@ -15,7 +15,7 @@ from forge_perception.errors import CloudError, SettingsError
 from forge_perception.forging.network.architecture import Label
 from forge_perception.forging.reference.die_file import read_die
 from forge_perception.forging.settings import SegmenterSettings
-from forge_perception.settings import read_params
+from forge_perception.params.values import read_params
 from forge_perception.sim.scans import Scan
 from forge_perception.storage import replacing
 from forge_perception.training.settings import DataSettings

@@ -17,7 +17,6 @@ from forge_perception.cycles.order import StampOrder
 from forge_perception.cycles.scans import PAUSE, ScanCycles, Ticket
 from forge_perception.errors import CloudError
 from forge_perception.holes.scan.collector import Collector, Scan
-from forge_perception.holes.scan.inspection import inspect_scan as inspect_scan
 from forge_perception.holes.scan.sensor_track import SensorTrack
 from forge_perception.holes.settings import ScanSettings
 from forge_perception.jit import njit

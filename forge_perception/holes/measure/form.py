@@ -18,6 +18,7 @@ from forge_perception.holes.measure.uncertainty import NEIGHBOUR_OVERLAP, lattic
 MAX_ORDER = 8
 SIGNIFICANT = 3.0  # sigmas of noise below which a harmonic is taken to be noise
 CERTAIN = 7.0  # and from which it counts even if no point confirms it
+SECTOR_NOISE = 0.08  # gaps by which a lattice alone moves a sector's edge
 STYLUS = 1.5  # gaps of rim within which the edge must have a point
 ANGLES = np.linspace(-np.pi, np.pi, 180, endpoint=False)
 GRID = (np.mgrid[-2:3, -2:3].reshape(2, -1).T @ np.array([1, 1j]))[:, None] / 2
@@ -50,14 +51,15 @@ def rim_depth(region: Region) -> float:
     return float(np.median(own) if len(own) else 0) + level_tolerance(region.face.noise)
 
 
-def circle_fits(region: Region) -> bool:
-    """Whether a pin of the circle's size clears every point, as it does if the hole is round.
+def circle_fits(region: Region, narrowing: float) -> bool:
+    """Whether the points let a pin of about the circle's size in, and not only one whose radius is
+    less by `narrowing`.
 
     A lattice can make a round hole's counts look lobed, but it puts no point inside the edge.
     """
     near = down_to(region, rim_depth(region)) & (abs(region.outside) < region.gap)
     places = (region.circle.radius + region.outside[near]) * np.exp(1j * region.angle[near])
-    least = 2 * (region.circle.radius - 5 * lattice_sigma(region))
+    least = 2 * (region.circle.radius - max(5 * lattice_sigma(region), 0.55 * narrowing))
     return not near.any() or largest_pin(places, region.gap) > least
 
 
@@ -70,13 +72,16 @@ def fit_contour(region: Region, edge: Edge, deviations: Array) -> Contour:
     # The ridge keeps the contour from swinging where no sector was seen.
     solved, residuals, _ = robust_fit(design, measured, np.inf, 0.15 * region.gap, 0.1, 3)
     scatter = robust_sigma(residuals) / np.sqrt(1 - (2 * len(orders) - 1) / len(measured))
-    noise = scatter * NEIGHBOUR_OVERLAP / np.sqrt(len(measured))
+    # A small hole has too few sectors to show that its noise is less than a lattice's.
+    noise = max(scatter, SECTOR_NOISE * region.gap) * NEIGHBOUR_OVERLAP / np.sqrt(len(measured))
     sigma = float(np.sqrt(2) * np.hypot(noise, lattice_sigma(region)))
     harmonics = solved[: len(orders)] - 1j * solved[len(orders) :]
     harmonics *= np.maximum(1 - (SIGNIFICANT * sigma / (abs(harmonics) + 1e-12)) ** 4, 0)
-    if not harmonics.any() or (abs(harmonics).max() < CERTAIN * sigma and circle_fits(region)):
+    outside = (harmonics @ np.exp(1j * orders[:, None] * ANGLES)).real
+    unsure = abs(harmonics).max() < CERTAIN * sigma
+    if not harmonics.any() or (unsure and circle_fits(region, -outside.min())):
         return Contour(np.zeros(len(ANGLES)), 0.0, scatter)
-    return Contour((harmonics @ np.exp(1j * orders[:, None] * ANGLES)).real, sigma, scatter)
+    return Contour(outside, sigma, scatter)
 
 
 def innermost_material(region: Region, contour: Contour, depth: float) -> Array:

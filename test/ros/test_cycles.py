@@ -53,7 +53,7 @@ def scanner(tmp_path_factory):
     (folder / "n.csv").write_text(shapes.nominals_text())
     (folder / "p.yaml").write_text(
         "/**/hole_inspector:\n  ros__parameters:\n    serial: 0042\n    robot_sigma: 4e-05\n"
-        "    toward_sensor: [0, 0, 0.15]\n    restart_file: restart.json\n"
+        "    toward_sensor: [0, 0, 0.15]\n    restart_file: restart.json\n    edge_sigma: 2e-6\n"
     )
     with running("hole_inspector", "--params-file", folder / "p.yaml") as rig:
         rig.connect().nominals = str(folder / "n.csv")

@@ -21,7 +21,12 @@ from forge_perception.ros.sim_cell import profile_message
 from forge_perception.ros.typed import TYPES
 
 PLATE = shapes.plate()
-BY_TOPIC = {"unit": "mm", "pose_source": "topic", "hand_eye": [0, 0, 0, 0, 0, 0, 1]}
+BY_TOPIC = {
+    "edge_sigma": 2e-6,
+    "unit": "mm",
+    "pose_source": "topic",
+    "hand_eye": [0, 0, 0, 0, 0, 0, 1],
+}
 
 
 @pytest.fixture(scope="module")

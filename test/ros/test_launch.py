@@ -166,7 +166,7 @@ def test_the_later_file_wins_and_a_killed_node_comes_back_as_it_was(tmp_path):
     namespace, log = fresh_namespace(), tmp_path / "log"
     files = tmp_path / "a.yaml", tmp_path / "b.yaml"
     files[0].write_text(f"{namespace}/hole_inspector:\n  ros__parameters: {{serial: a, unit: m}}")
-    files[1].write_text("/**/hole_inspector:\n  ros__parameters: {serial: 0042}")
+    files[1].write_text("/**/hole_inspector:\n  ros__parameters: {serial: 0042, edge_sigma: 2e-6}")
     (tmp_path / "n.csv").write_text(shapes.nominals_text())
     arguments = [f"namespace:={namespace}", "segmenter:=false", "profile_topic:=surfaces"]
     arguments.append(f"params_file:={files[0]},{files[1]}")

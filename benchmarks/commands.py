@@ -89,7 +89,8 @@ def commands(seed: int) -> None:
         report(
             "  with its reports", run("inspect", Path(scratch, "scan"), "--out", scratch, "--force")
         )
-    frames, scans = forging_data.simulated(seed, 4, CONDITIONS["mixed"]), hole_data.simulated(seed)
+    frames = forging_data.simulated(seed, 4, CONDITIONS["mixed"], FORGING["fast"], None)
+    scans = hole_data.simulated(seed)
     training_steps(
         "forging",
         PBNet(FORGING["fast"]),

@@ -8,3 +8,11 @@ class TextEnum(str, Enum):
 
     def __str__(self) -> str:
         return str(self.value)
+
+
+class CodedEnum(TextEnum):
+    """Controllers store the codes, so a new member goes last."""
+
+    @property
+    def code(self) -> int:
+        return list(type(self)).index(self)

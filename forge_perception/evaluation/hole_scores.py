@@ -10,6 +10,7 @@ from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.evaluation.metrics import TEST_STREAM, Confusion
 from forge_perception.holes.detect.regions import height_maps
+from forge_perception.holes.detect.side import UP
 from forge_perception.holes.detect.spacing import measure_spacing
 from forge_perception.holes.inspector import HoleInspector
 from forge_perception.holes.measure.circle import Circle, fit_circle
@@ -98,7 +99,7 @@ def ablate(
 ) -> tuple[list[Circle], list[Circle], float]:
     """The holes with every proposal accepted; plain fits to the network's points; the gap."""
     cloud, settings = as_points(scan.points), inspector.settings
-    spacing = measure_spacing(cloud, np.eye(3)[2:])
+    spacing = measure_spacing(cloud, UP)
     unjudged, plain, passes = [], [], Passes(np.empty(0))
     maps, diameters = height_maps(cloud, spacing), (settings.min_diameter, settings.max_diameter)
     for region, edge, rows, probability in inspector.classify_regions(maps, diameters, Stopwatch()):

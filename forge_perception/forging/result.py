@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from forge_perception.arrays import Array
-from forge_perception.text_enum import TextEnum
+from forge_perception.text_enum import CodedEnum, TextEnum
 
 CALIBRATE = "run `forge-perception calibrate die` on the empty die"
 TEACH = "run `forge-perception teach STATION` with a good part in its seat"
@@ -18,9 +18,7 @@ class State(TextEnum):
     MISPLACED = "misplaced"
 
 
-class Reason(TextEnum):
-    """Controllers store the codes, so a new reason goes last."""
-
+class Reason(CodedEnum):
     OK = "ok"
     BAD_FRAME = "bad_frame"
     NO_DIE = "no_die"
@@ -35,10 +33,6 @@ class Reason(TextEnum):
     BLANK_PATCH = "blank_patch"
     STALE_FRAME = "stale_frame"
     CAPTURE_FAILED = "capture_failed"
-
-    @property
-    def code(self) -> int:
-        return list(Reason).index(self)
 
 
 MEANINGS = {

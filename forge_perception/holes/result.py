@@ -6,7 +6,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.holes.settings import InspectorSettings
-from forge_perception.text_enum import TextEnum
+from forge_perception.text_enum import CodedEnum, TextEnum
 
 
 class Verdict(TextEnum):
@@ -34,9 +34,7 @@ class Inside(TextEnum):
     FLOOR = "floor"  # anything else: a bottom, a step or a slug
 
 
-class Reason(TextEnum):
-    """Controllers store the codes, so a new reason goes last."""
-
+class Reason(CodedEnum):
     OK = "ok"
     SIZE = "size"
     POSITION = "position"
@@ -53,10 +51,6 @@ class Reason(TextEnum):
     AMBIGUOUS_PLACE = "ambiguous_place"
     NO_HANDEDNESS = "no_handedness"
     CONICAL_MOUTH = "conical_mouth"
-
-    @property
-    def code(self) -> int:
-        return list(Reason).index(self)
 
 
 @dataclass(frozen=True)

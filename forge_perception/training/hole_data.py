@@ -12,6 +12,7 @@ from torch.nn import functional
 from forge_perception.arrays import Array
 from forge_perception.cloud.points import as_points
 from forge_perception.holes.detect.regions import find_regions, height_maps
+from forge_perception.holes.detect.side import UP
 from forge_perception.holes.detect.spacing import measure_spacing
 from forge_perception.holes.measure.edge import find_edge
 from forge_perception.holes.measure.region import Region
@@ -75,9 +76,7 @@ def lessons(scans: Callable[[int], Scan], sizes: CHBSArchitecture, batch: int) -
         scan = scans(number)
         points = as_points(scan.points)
         found = []
-        for region in find_regions(
-            height_maps(points, measure_spacing(points, np.eye(3)[2:])), 0.002, 0.06
-        ):
+        for region in find_regions(height_maps(points, measure_spacing(points, UP)), 0.002, 0.06):
             rows = sample_rows(region, sizes.points)
             features = point_features(region, find_edge(region), rows)
             found.append((features, true_boundary(region, scan.rims, rows)))

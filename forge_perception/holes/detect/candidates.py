@@ -8,7 +8,7 @@ import numpy as np
 
 from forge_perception.arrays import Array
 from forge_perception.cloud.transforms import apply, unit
-from forge_perception.holes.detect.height_map import BORDER, MIN_STEP, VOID, HeightMap
+from forge_perception.holes.detect.height_map import BORDER, VOID, HeightMap
 from forge_perception.holes.measure.circle import Circle
 from forge_perception.jit import njit
 
@@ -174,9 +174,8 @@ def search(
 def propose(heights: HeightMap, smallest: float, largest: float) -> list[tuple[float, Circle]]:
     """Circles of about that range of radii, each with its score, from 0 to 1."""
     cell = heights.cell
-    step = max(MIN_STEP / cell, 0.75)
     radii = 0.75 * smallest / cell, 1.1 * largest / cell
-    rows = np.reshape(search(heights.top, step, MAX_SLACK / cell, *radii), (-1, 7))
+    rows = np.reshape(search(heights.top, heights.step, MAX_SLACK / cell, *radii), (-1, 7))
     to_scan, found = np.linalg.inv(heights.to_cells), []
     for row in rows[drop_duplicates(rows[:, [0, 1, 2, 5, 6]])]:
         normal = unit(to_scan[:3, :3] @ [-row[3], -row[4], 1])

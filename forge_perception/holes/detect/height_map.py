@@ -127,6 +127,11 @@ class HeightMap:
     def view(self) -> Array:
         return np.asarray(self.to_cells[2, :3] * self.cell)
 
+    @property
+    def step(self) -> float:
+        """Cells that a surface must drop at an edge."""
+        return max(MIN_STEP / self.cell, 0.75)
+
     def height_over(self, places: Array) -> Array:
         """Metres from each of those places (N, 3) up to the surface; far below zero at a void."""
         u, v, w = apply(self.to_cells, places).T
@@ -167,5 +172,6 @@ class HeightMap:
 
     def covered(self, index: Array) -> Array:
         """Which of those points lie under a surface, where no sensor on this side can see."""
-        step = max(MIN_STEP / self.cell, 0.75)
-        return np.asarray(under_surface(self.top, apply(self.to_cells, self.points[index]), step))
+        return np.asarray(
+            under_surface(self.top, apply(self.to_cells, self.points[index]), self.step)
+        )
